@@ -1,0 +1,82 @@
+"""Train PyTorch straight from TFRecord, fixed-length and whole files."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "1.0.0"
+
+from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexError
+
+if TYPE_CHECKING:
+    from ._datasets.base import RecordDataset
+    from ._datasets.files import FixedLengthRecordDataset, TFRecordDataset
+    from ._datasets.loader import RecordLoader
+    from ._datasets.mixed import MixedDataset
+    from ._datasets.ragged import Ragged
+    from ._datasets.stream import IterableRecordDataset
+    from ._datasets.whole import WholeFileDataset
+    from ._features.infer import infer_features
+    from ._features.spec import Feature
+    from ._index.build import build_index
+    from ._kernels import KERNELS
+    from ._readers import FixedLengthRecordReader, TFRecordReader, read_file, reset_container
+    from ._tfds import load_tfds
+    from ._writer import TFRecordWriter
+
+# Each name is imported on first use, so that indexing, writing and the command line need no torch.
+_HOMES = {
+    "KERNELS": "_kernels",
+    "Feature": "_features.spec",
+    "FixedLengthRecordDataset": "_datasets.files",
+    "FixedLengthRecordReader": "_readers",
+    "IterableRecordDataset": "_datasets.stream",
+    "MixedDataset": "_datasets.mixed",
+    "Ragged": "_datasets.ragged",
+    "RecordDataset": "_datasets.base",
+    "RecordLoader": "_datasets.loader",
+    "TFRecordDataset": "_datasets.files",
+    "TFRecordReader": "_readers",
+    "TFRecordWriter": "_writer",
+    "WholeFileDataset": "_datasets.whole",
+    "build_index": "_index.build",
+    "infer_features": "_features.infer",
+    "load_tfds": "_tfds",
+    "read_file": "_readers",
+    "reset_container": "_readers",
+}
+
+__all__ = [
+    "KERNELS",
+    "CorruptRecordError",
+    "Feature",
+    "FeatureError",
+    "FixedLengthRecordDataset",
+    "FixedLengthRecordReader",
+    "IterableRecordDataset",
+    "MixedDataset",
+    "Ragged",
+    "RecordDataset",
+    "RecordError",
+    "RecordLoader",
+    "StaleIndexError",
+    "TFRecordDataset",
+    "TFRecordReader",
+    "TFRecordWriter",
+    "WholeFileDataset",
+    "build_index",
+    "infer_features",
+    "load_tfds",
+    "read_file",
+    "reset_container",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,49 @@
+"""The inner loops: buffers in, buffers out.
+
+Each kernel exists twice: in C under `native/`, and as a Python twin that is its specification.
+"""
+
+import os
+import warnings
+from importlib import import_module
+
+from .examples import parse_examples
+from .frames import find_header, seal_frames, walk_frames
+from .inflater import BlockInflater
+from .ranges import copy_ranges, read_ranges, split_bytes
+
+__all__ = [
+    "BlockInflater",
+    "copy_ranges",
+    "find_header",
+    "parse_examples",
+    "read_ranges",
+    "seal_frames",
+    "split_bytes",
+    "walk_frames",
+]
+
+
+def _select() -> str:
+    choice = os.environ.get("TORCHRECORDS_KERNELS") or "native"
+    if choice not in ("native", "python"):
+        raise ValueError(f"TORCHRECORDS_KERNELS must be 'native' or 'python', got {choice!r}.")
+    if choice == "python":
+        return choice
+    try:
+        native = import_module("._native", __name__)
+    except ImportError as error:
+        warnings.warn(
+            f"torchrecords is using its Python kernels, which are much slower ({error}). Install "
+            "a C compiler and zlib's headers and reinstall, or set TORCHRECORDS_KERNELS=python "
+            "to silence this.",
+            stacklevel=2,
+        )
+        # Workers and other child processes inherit the choice, so the warning comes once.
+        os.environ["TORCHRECORDS_KERNELS"] = "python"
+        return "python"
+    globals().update({name: getattr(native, name) for name in __all__})
+    return choice
+
+
+KERNELS = _select()

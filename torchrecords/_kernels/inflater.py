@@ -1,0 +1,28 @@
+"""Inflating a step at a time: the twin of `native/inflater.c`."""
+
+import zlib
+
+STREAM_END = -2
+MID_BLOCK = -1
+
+
+class BlockInflater:
+    """One GZIP, ZLIB or raw stream. Only the C version sees where deflate blocks end."""
+
+    def __init__(self, window_bits: int, history: bytes = b"") -> None:
+        self._stream = zlib.decompressobj(window_bits, history)
+
+    def inflate(self, data: bytes | memoryview, limit: int) -> tuple[bytes, int, int]:
+        """Returns up to `limit` plain bytes, how much of `data` they took, and a state.
+
+        The state is STREAM_END, MID_BLOCK or, where another block follows at once, the number of
+        its bits in the last byte taken. Invalid data raises ValueError.
+        """
+        stream = self._stream
+        try:
+            plain = stream.decompress(data, limit)
+        except zlib.error as error:
+            raise ValueError(str(error).rpartition(": ")[2]) from None
+        if stream.eof:
+            return plain, len(data) - len(stream.unused_data), STREAM_END
+        return plain, len(data) - len(stream.unconsumed_tail), MID_BLOCK

@@ -1,0 +1,73 @@
+/* The inner loops, in plain C. None of them touches Python, keeps state between calls or starts a
+ * thread, and each may run on many threads at once. Their Python twins say what they compute. */
+#ifndef TORCHRECORDS_KERNELS_H
+#define TORCHRECORDS_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "The C kernels need a little-endian processor."
+#endif
+
+typedef struct {
+    const uint8_t *at, *end;
+} Span;
+
+static inline size_t span_size(Span span) { return (size_t)(span.end - span.at); }
+
+/* frames.c */
+
+void init_frames(void);
+size_t walk_frames(Span data, int64_t *starts, size_t capacity, int64_t *stop);
+int64_t find_header(Span data);
+int64_t seal_frames(uint8_t *frames, const int64_t *sizes, size_t count);
+
+/* ranges.c. The caller has checked every range against its source and the output. */
+
+typedef struct {
+    const int64_t *source, *start, *size;
+    size_t count;
+} Ranges;
+
+typedef struct {
+    int64_t descriptor, size, modified_ns;
+} OpenFile;
+
+int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *error);
+void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out);
+
+/* varints.c */
+
+#define VARINT_SLACK 8 /* values that decode_varints may write past the last real one */
+
+void init_varints(void);
+/* Needs room for span_size(run) + VARINT_SLACK values. Returns their count, or -1 if malformed. */
+int64_t decode_varints(Span run, int64_t *out);
+
+/* examples.c */
+
+enum { NO_KIND, BYTES_LIST, FLOAT_LIST, INT64_LIST };
+enum { CONTEXT = 1, FEATURE_LISTS = 2 };
+
+typedef struct {
+    uint8_t *data; /* from malloc; the caller frees it */
+    size_t size, capacity;
+} Vector;
+
+typedef struct {
+    Span key;
+    int section, kind;
+    size_t expected; /* values in the whole batch: a hint that saves regrowing */
+    Vector values, counts, steps;
+    Span entry; /* scratch: the last entry with this key in the current record */
+} Column;
+
+typedef enum { PARSED, MALFORMED, OUT_OF_MEMORY } Outcome;
+
+Outcome parse_examples(const uint8_t *buffer, Ranges records, Column *columns, size_t width,
+                       size_t *failed);
+
+#endif
