@@ -1,0 +1,77 @@
+"""A batch of records in one buffer, and what anything that can read such a batch offers."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._kernels import copy_ranges, split_bytes
+from .._kernels.arrays import Buffer, Bytes, Ints, offsets_of
+
+
+@dataclass(frozen=True)
+class Records:
+    """Record i is `buffer[starts[i] : starts[i] + sizes[i]]`. The buffer is never used again."""
+
+    buffer: Bytes
+    starts: Ints
+    sizes: Ints
+
+    @classmethod
+    def of(cls, payloads: list[bytes]) -> "Records":
+        sizes = np.array([len(payload) for payload in payloads], np.int64)
+        return cls(np.frombuffer(b"".join(payloads), np.uint8), offsets_of(sizes)[:-1], sizes)
+
+    @classmethod
+    def gathered(cls, sources: list[Buffer], which: Ints, starts: Ints, sizes: Ints) -> "Records":
+        """A copy of some ranges, back to back."""
+        offsets = offsets_of(sizes)
+        buffer = np.empty(offsets[-1], np.uint8)
+        copy_ranges(sources, which, starts, sizes, buffer)
+        return cls(buffer, offsets[:-1], sizes)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def joined(self) -> Bytes:
+        """A copy of the records' bytes, in order and with nothing between them."""
+        which = np.zeros(len(self), np.int64)
+        return self.gathered([self.buffer], which, self.starts, self.sizes).buffer
+
+    def payloads(self) -> list[bytes]:
+        return split_bytes(self.buffer, self.starts, self.sizes)
+
+
+class Place(NamedTuple):
+    """Where a record is: its file, its number there, and its offset in the uncompressed bytes."""
+
+    path: str
+    record: int
+    offset: int
+
+
+class Traits(NamedTuple):
+    """What reading costs."""
+
+    record_bytes: float  # The mean.
+    compressed: bool = False
+    remote: bool = False
+
+
+class RecordSource(Protocol):
+    """One numbered sequence of records. Safe under threads and fork, and small when pickled."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def identity(self) -> str:
+        """The same text for the same records, wherever the files are."""
+
+    def read(self, numbers: Ints) -> Records: ...
+
+    def sizes(self, numbers: Ints) -> Ints:
+        """About how many bytes each record takes to read."""
+
+    def locate(self, number: int) -> Place: ...

@@ -1,0 +1,144 @@
+"""TFRecord files: recognising them, scanning them for offsets, and checking what is read."""
+
+from dataclasses import dataclass
+from typing import IO, NamedTuple, Protocol
+
+import numpy as np
+
+from .._errors import CorruptRecordError, RowError, StaleIndexError
+from .._kernels import seal_frames, walk_frames
+from .._kernels.arrays import Bytes, Ints
+from .._kernels.crc import crc32c, mask
+from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
+from .._storage.base import StoredFile
+from .._storage.compression import AUTO, PLAIN, foreign_format, has_strong_magic, magic_of, misnamed
+from .records import Records
+
+_CHUNK, _REMOTE_CHUNK = 256 << 10, 8 << 20
+
+
+class Scannable(Protocol):
+    remote: bool
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, size: int) -> bytes: ...
+
+
+class ScanResult(NamedTuple):
+    records: int  # Whole ones.
+    offset: int  # Where they end.
+    problem: str | None = None  # With what follows them.
+
+
+@dataclass(frozen=True)
+class TFRecordFormat:
+    verify: bool = True
+    skip_damage: bool = False
+
+    def compression_of(self, file: StoredFile, asked: str) -> str:
+        head = file.head
+        # Length CRC first: a plain file whose first record is 35,615 bytes starts with gzip's magic.
+        framed = stated_length(head) is not None
+        found = PLAIN if framed or not _is_compressed(head) else magic_of(head)
+        if asked == AUTO:
+            return found
+        if asked != found:
+            if not framed and (what := foreign_format(head)):
+                raise CorruptRecordError(f"the file looks like {what}.", file.name, 0, 0)
+            raise misnamed(file.name, asked, found, file.size)
+        return found
+
+    def unwrap(self, frames: Bytes, starts: Ints, sizes: Ints) -> Records:
+        """Check back-to-back frames against the index and their CRCs, which this overwrites."""
+        wrong = seal_frames(frames, sizes)
+        if wrong >= 0:
+            raise _misplaced(wrong, stated_length(frames[starts[wrong] :]))
+        if self.verify and crc32c(frames):
+            row = next(
+                row
+                for row, (start, size) in enumerate(zip(starts, sizes, strict=True))
+                if crc32c(frames[start : start + size])
+            )
+            raise RowError(row, f"its CRC does not match. {remedy('damaged')}", CorruptRecordError)
+        return Records(frames, starts + HEADER.size, sizes - FRAMING)
+
+
+def _is_compressed(head: bytes) -> bool:
+    # One plain file in 2,000 has a rare ZLIB header; a damaged one should not be called compressed.
+    return has_strong_magic(head) or (bool(magic_of(head)) and head[4:8] != bytes(4))
+
+
+def _misplaced(row: int, length: int | None) -> RowError:
+    if length is None:
+        return RowError(
+            row,
+            f"its length is not the one that was indexed. {remedy('damaged')} If it was rewritten, "
+            "run `torchrecords index --force`.",
+            CorruptRecordError,
+        )
+    return RowError(
+        row,
+        f"it has {length:,} bytes, which is not what was indexed. The file was rewritten: run "
+        "`torchrecords index --force` on it.",
+        StaleIndexError,
+    )
+
+
+def remedy(state: str) -> str:
+    return f'The file is {state}: copy it again, or pass on_corrupt="skip" to use the sound records.'
+
+
+def frame(payload: bytes) -> bytes:
+    header = HEADER.pack(len(payload), mask(crc32c(len(payload).to_bytes(8, "little"))))
+    return b"".join((header, payload, FOOTER.pack(mask(crc32c(payload)))))
+
+
+def scan(source: Scannable, offsets: IO[bytes]) -> ScanResult:
+    """Write the start of every record, and the end of the last. Payloads are not checked."""
+    longest = chunk = _REMOTE_CHUNK if source.remote else _CHUNK
+    starts = np.empty(longest // FRAMING + 1, np.int64)
+    count = position = last = 0
+    while True:
+        data = source.read(position, chunk)
+        found, stop = walk_frames(data, starts)
+        if not found:
+            break
+        offsets.write((starts[:found] + position).astype("<i8", copy=False).tobytes())
+        count, last, position = count + found, position + int(starts[found - 1]), position + stop
+        # Between large records, reading the headers alone is faster.
+        chunk = HEADER.size if stop > found * longest // 8 else longest
+    offsets.write(position.to_bytes(8, "little"))
+    if position > source.size:
+        needs = f"it needs {position - last:,} bytes but the file ends after {source.size - last:,}"
+        return ScanResult(count - 1, last, f"{needs}. {remedy('truncated')}")
+    if not data:
+        return ScanResult(count, position)
+    return ScanResult(count, position, describe_bad_header(source.read(position, 512), position))
+
+
+def describe_bad_header(data: bytes, position: int) -> str:
+    if length := stated_length(data):
+        return f"it has {length:,} bytes, and the limit is {MAX_RECORD:,}. Write smaller records."
+    if position == 0 and (what := looks_like(data)):
+        return f"this is not a TFRecord file. It looks like {what}."
+    if len(data) < HEADER.size:
+        cut = f"the file ends {len(data)} bytes into a {HEADER.size}-byte header"
+        return f"{cut}. {remedy('truncated or padded')}"
+    state = "damaged" if position else "damaged or not a TFRecord file"
+    return f"its length does not match its CRC. {remedy(state if any(data) else 'padded with zeros')}"
+
+
+def looks_like(head: bytes) -> str | None:
+    """What a file that does not start with a record may be."""
+    if what := foreign_format(head):
+        return what
+    if has_strong_magic(head):
+        return f"{magic_of(head)} data inside other compression: decompress it once"
+    if head and all(byte >= 32 or byte in b"\t\n\r" for byte in head):
+        return "text: check the path or the glob"
+    # TensorFlow's Snappy blocks start with their size, big-endian, and no block reaches 16 MiB.
+    if len(head) > 8 and head[0] == 0 and any(head[2:4]) and head[4]:
+        return "Snappy, which is not supported: write it again as GZIP"
+    return None

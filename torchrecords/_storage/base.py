@@ -1,0 +1,81 @@
+"""What every storage is: a size and a positional read. All are safe under threads and fork."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from .._errors import StaleIndexError
+from .._kernels import copy_ranges
+from .._kernels.arrays import Bytes, Ints, offsets_of
+from .location import Location
+
+SAMPLE_BYTES = 8192  # Of the head and of the tail, in a fingerprint. Part of the index format.
+_LONGEST_READ = 4 << 20
+_WORTH_READING_THROUGH = 32 << 10
+
+Job = Callable[[], None]
+Reader = Callable[[int, int], bytes]
+
+
+class Storage(ABC):
+    name: str
+    size: int
+    remote: bool
+
+    @abstractmethod
+    def read(self, offset: int, size: int) -> bytes:
+        """The bytes in a range: fewer only where the range runs past `self.size`."""
+
+    @abstractmethod
+    def confirm(self) -> None:
+        """Raise StaleIndexError if what was read so far may have come from another file."""
+
+    def jobs(self, starts: Ints, sizes: Ints, out: Bytes) -> list[Job]:
+        """Independent reads that together fill `out` with the ranges, which are in order."""
+        ends = starts + sizes
+        apart = starts[1:] - ends[:-1] > _WORTH_READING_THROUGH
+        too_long = np.diff((starts - starts[0]) // _LONGEST_READ) != 0
+        cuts = [0, *(np.flatnonzero(apart | too_long) + 1).tolist(), len(starts)]
+        offsets = offsets_of(sizes)
+        return [
+            partial(self._read_run, starts[a:b], sizes[a:b], out[offsets[a] : offsets[b]])
+            for a, b in pairwise(cuts)
+        ]
+
+    def _read_run(self, starts: Ints, sizes: Ints, out: Bytes) -> None:
+        first = int(starts.min())
+        data = self.read(first, int((starts + sizes).max()) - first)
+        copy_ranges([data], np.zeros_like(starts), starts - first, sizes, out)
+
+
+class StoredFile(Storage):
+    """A file's own bytes. The fingerprint identifies them wherever the file is copied to."""
+
+    location: Location
+    fingerprint: str
+    version: str  # Changes whenever this copy of the file does.
+    head: bytes  # Its first bytes, kept only until their format is known.
+
+    def _sample(self, read: Reader) -> tuple[bytes, str]:
+        """The head and the fingerprint."""
+        head = read(0, SAMPLE_BYTES)
+        tail = read(max(SAMPLE_BYTES, self.size - SAMPLE_BYTES), SAMPLE_BYTES)
+        return head, hashlib.sha256(self.size.to_bytes(8, "little") + head + tail).hexdigest()[:32]
+
+    def _require_same(self, size: int, read: Reader) -> None:
+        """A new time stamp alone is no change: files get touched, and copied over by their twins."""
+        if size != self.size:
+            raise self.changed(f"it had {self.size:,} bytes and now has {size:,}")
+        if self._sample(read)[1] != self.fingerprint:
+            raise self.changed("it has other contents of the same size")
+
+    def changed(self, how: str) -> StaleIndexError:
+        return StaleIndexError(
+            f"the file changed after it was opened: {how}. Restore it, or create the dataset "
+            "again to read it as it is now.",
+            self.name,
+        )

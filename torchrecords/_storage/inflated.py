@@ -1,0 +1,134 @@
+"""Random access to the plain bytes of a compressed file, from the checkpoints in its index."""
+
+import zlib
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._errors import CorruptRecordError
+from .._kernels.arrays import Bytes
+from .._kernels.crc import crc32c
+from .base import Storage, StoredFile
+from .checkpoints import PAGE
+from .compression import Codec
+from .cursor import Checkpoint, Cursor
+
+
+@dataclass
+class Meter:
+    """Plain bytes that were inflated, and how many of them were asked for."""
+
+    inflated: int = 0
+    wanted: int = 0
+
+
+@dataclass(eq=False)
+class _Bookmark:
+    """A live cursor at the end of a page, and that page, for a read that goes on from there."""
+
+    owner: object
+    cursor: Cursor
+    page: bytes = field(default=b"", repr=False)
+
+
+# Shared by all files, so that memory does not grow with their number. A thread takes a bookmark out
+# while it uses it. No lock, which a fork could inherit held: each call on a deque is atomic.
+_bookmarks: deque[_Bookmark] = deque(maxlen=16)
+
+
+class Inflated(Storage):
+    """No byte leaves here before its page has matched the CRC in the index."""
+
+    def __init__(
+        self,
+        file: StoredFile,
+        codec: Codec,
+        size: int,
+        stored_end: int,
+        sections: Mapping[str, Bytes],
+        meter: Meter | None = None,
+    ) -> None:
+        self.name, self.size, self.remote = file.name, size, file.remote
+        self._file, self._codec, self._stored_end = file, codec, stored_end
+        self._points = sections["checkpoints"].view("<i8").reshape(-1, 4)
+        self._plain = np.append(self._points[:, 0], size)
+        self._stored = np.append(self._points[:, 1], stored_end)
+        self._histories, self._crcs = sections["histories"], sections["page_crcs"].view("<u4")
+        self._meter = meter or Meter()
+        self._token = object()
+
+    def confirm(self) -> None:
+        """The page CRCs have done so already."""
+
+    def read(self, offset: int, size: int) -> bytes:
+        end = min(offset + size, self.size)
+        if end <= offset:
+            return b""
+        self._meter.wanted += end - offset
+        pieces = []
+        start = offset - offset % PAGE
+        try:
+            bookmark = self._nearest(start)
+            if self.remote:
+                bookmark.cursor.expected_end = self._estimate(end + PAGE)
+            for start in range(offset - offset % PAGE, end, PAGE):
+                page = memoryview(self._page(bookmark, start))
+                pieces.append(page[max(0, offset - start) : end - start])
+        except (ValueError, zlib.error) as error:
+            raise CorruptRecordError(
+                f"the {self._codec.name} data is not what was indexed ({error}). The file is "
+                "damaged or was rewritten: copy it again, or run `torchrecords index --force`.",
+                self.name,
+                offset=max(start, offset),
+            ) from None
+        _bookmarks.append(bookmark)
+        return b"".join(pieces)
+
+    def _nearest(self, start: int) -> _Bookmark:
+        """The cursor with the least to inflate before the page at `start`."""
+        number = int(np.searchsorted(self._plain, start, "right")) - 1
+        plain, stored, bits, history_end = self._points[number].tolist()
+
+        def usable(mark: _Bookmark) -> bool:
+            at = mark.cursor.plain
+            return mark.owner is self._token and at >= plain and at - len(mark.page) <= start
+
+        for mark in sorted(filter(usable, _bookmarks.copy()), key=lambda m: -m.cursor.plain):
+            try:
+                _bookmarks.remove(mark)
+            except ValueError:
+                continue  # Another thread has it.
+            if usable(mark):  # Another thread may have moved it on and put it back.
+                return mark
+        packed = self._histories[self._points[number - 1, 3] if number else 0 : history_end]
+        history = zlib.decompressobj().decompress(packed.data, PAGE)
+        cursor = Cursor(self._file, self._codec, Checkpoint(plain, stored, bits, history))
+        cursor.end = self._stored_end
+        return _Bookmark(self._token, cursor)
+
+    def _estimate(self, plain: int) -> int:
+        """Roughly the compressed offset at which `plain` bytes are out."""
+        return int(np.interp(plain, self._plain, self._stored))
+
+    def _page(self, bookmark: _Bookmark, start: int) -> bytes:
+        end = min(start + PAGE, self.size)
+        cursor = bookmark.cursor
+        if cursor.plain != end:
+            while cursor.plain < start:
+                self._step(cursor, min(start - cursor.plain, 4 * PAGE))
+            pieces = []
+            while cursor.plain < end:
+                pieces.append(self._step(cursor, end - cursor.plain))
+            bookmark.page = b"".join(pieces)
+            if crc32c(bookmark.page) != self._crcs[start // PAGE]:
+                raise ValueError("a checksum differs")
+        return bookmark.page
+
+    def _step(self, cursor: Cursor, limit: int) -> bytes:
+        plain = cursor.step(limit)
+        if plain is None:
+            raise ValueError("it ends too soon")
+        self._meter.inflated += len(plain)
+        return plain

@@ -1,0 +1,138 @@
+"""From what the caller passes as `files` to a list of paths and URLs."""
+
+import glob
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from .._errors import printable
+from .location import Location, Path, StorageOptions, is_url, public_name, spelled
+from .remote import describe, request
+
+Files = Path | Iterable[Path]
+
+TEXT_INDEX_SUFFIXES = (".idx", ".index", ".tfindex", ".tfidx")
+_SIDECAR_SUFFIXES = (".crc", ".json", ".labels.txt", "_$folder$", *TEXT_INDEX_SUFFIXES)
+_SIDECAR_NAMES = re.compile(r"_SUCCESS|_(started|committed)_.*|LICENSE|README(\.\w+)?")
+_SHARD_SPEC = re.compile(r"(.*)@(\d{1,6})(\.[^/]*)?")
+_SHARD_NAME = re.compile(r"(.*)-(\d{5,6})-of-(\d{5,6})(\D[^/]*)?")
+
+
+def shard_name(stem: str, number: int, count: int, suffix: str = "") -> str:
+    return f"{stem}-{number:05d}-of-{count:05d}{suffix}"
+
+
+def list_files(files: Files, options: StorageOptions = None, *, whole: bool = False) -> list[str]:
+    """`whole` is for files that are records themselves: none is a sidecar, and folders nest."""
+    patterns: Iterable[Any] = [files] if isinstance(files, str | bytes | os.PathLike) else files
+    if isinstance(patterns, set | frozenset):
+        patterns = sorted(map(spelled, patterns))  # A set's order differs from rank to rank.
+    paths = [path for pattern in patterns for path in _expand(spelled(pattern), options, whole)]
+    if not paths:
+        raise FileNotFoundError("files is empty. Pass a path, a glob, a directory or a list.")
+    return paths
+
+
+def locate_files(files: Files, options: StorageOptions = None) -> list[Location]:
+    return [Location.of(path, options) for path in list_files(files, options)]
+
+
+def _expand(pattern: str, options: StorageOptions, whole: bool) -> list[str]:
+    if os.path.exists(pattern) and not os.path.isdir(pattern):
+        return [pattern]
+    tree = _RemoteTree(options) if is_url(pattern) else _LocalTree()
+    kind = tree.kind(pattern)
+    if kind == "file":
+        return [pattern]
+    shown = printable(public_name(pattern))
+    if kind is None and (spec := _SHARD_SPEC.fullmatch(pattern)):
+        stem, count, suffix = spec[1], int(spec[2]), spec[3] or ""
+        return [shard_name(stem, number, count, suffix) for number in range(count)]
+    found, folders = tree.inside(pattern, whole) if kind else tree.matches(pattern)
+    paths = sorted(path for path in found if whole or not _is_sidecar(os.path.basename(path)))
+    nested = f"Its folders are not searched: use a glob such as '{shown.rstrip('/')}/**'."
+    if not paths:
+        remedy = nested if folders else "Check the path, and the directory it is relative to."
+        raise FileNotFoundError(f"No data file matches '{shown}'. {remedy}")
+    if kind and folders:
+        warnings.warn(f"Only the files directly in '{shown}' are read. {nested}", stacklevel=2)
+    _warn_of_gaps(paths)
+    return paths
+
+
+def _is_sidecar(name: str) -> bool:
+    return name.endswith(_SIDECAR_SUFFIXES) or _SIDECAR_NAMES.fullmatch(name) is not None
+
+
+def _warn_of_gaps(paths: list[str]) -> None:
+    sets: dict[tuple[str, str], dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for path in paths:
+        if "-of-" in path and (shard := _SHARD_NAME.fullmatch(path)):
+            sets[public_name(shard[1]), shard[4] or ""][int(shard[3])].add(int(shard[2]))
+    for (stem, suffix), by_count in sets.items():
+        if len(by_count) > 1:
+            warnings.warn(
+                f"{printable(stem)} has shards of several sets (of {sorted(by_count)}), and all "
+                "are read. If one is left from an earlier write, remove it or name the other as "
+                "name@N.",
+                stacklevel=2,
+            )
+        for count, numbers in by_count.items():
+            if len(numbers) < count:  # Not by number, as some writers count from 1.
+                first = next(n for n in range(count) if n not in numbers)
+                warnings.warn(
+                    f"{count - len(numbers)} of {count} shards are missing, starting with "
+                    f"{printable(shard_name(stem, first, count, suffix))}. The rest are read.",
+                    stacklevel=2,
+                )
+
+
+# The trees skip what is hidden, and return the files found and whether any folder was left out.
+
+
+class _LocalTree:
+    def kind(self, path: str) -> str | None:
+        return "directory" if os.path.isdir(path) else None
+
+    def inside(self, folder: str, nested: bool) -> tuple[list[str], bool]:
+        return self.matches(os.path.join(glob.escape(folder), "**" if nested else "*"), nested)
+
+    def matches(self, pattern: str, nested: bool = False) -> tuple[list[str], bool]:
+        found = glob.glob(pattern, recursive=True)
+        files = [path for path in found if not os.path.isdir(path)]
+        return files, not nested and len(files) < len(found)
+
+
+class _RemoteTree:
+    def __init__(self, options: StorageOptions) -> None:
+        self._options = options
+
+    def kind(self, url: str) -> str | None:
+        if url.endswith("/"):  # HTTP has no other sign of a directory.
+            return "directory"
+        try:
+            return str(describe(Location.of(url, self._options))["type"])
+        except FileNotFoundError:
+            return None
+
+    def inside(self, folder: str, nested: bool) -> tuple[list[str], bool]:
+        return self.matches(f"{folder.rstrip('/')}/{'**' if nested else '*'}", nested)
+
+    def matches(self, pattern: str, nested: bool = False) -> tuple[list[str], bool]:
+        def search(filesystem: Any, path: str) -> dict[str, str]:
+            fixed = re.split(r"[*?[]", path)[0].rpartition("/")[0]
+            return {
+                filesystem.unstrip_protocol(name): info["type"]
+                for name, info in filesystem.glob(path, detail=True).items()
+                if "/." not in name.removeprefix(fixed)
+            }
+
+        try:
+            found = request(Location.of(pattern, self._options), search)
+        except FileNotFoundError:
+            return [], False
+        files = [url for url, kind in found.items() if kind != "directory"]
+        return files, not nested and len(files) < len(found)
