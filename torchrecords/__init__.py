@@ -10,12 +10,12 @@ from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexEr
 if TYPE_CHECKING:
     from ._datasets.base import RecordDataset
     from ._datasets.files import FixedLengthRecordDataset, TFRecordDataset
+    from ._datasets.infer import infer_features
     from ._datasets.loader import RecordLoader
     from ._datasets.mixed import MixedDataset
     from ._datasets.ragged import Ragged
     from ._datasets.stream import IterableRecordDataset
     from ._datasets.whole import WholeFileDataset
-    from ._features.infer import infer_features
     from ._features.spec import Feature
     from ._index.build import build_index
     from ._kernels import KERNELS
@@ -39,7 +39,7 @@ _HOMES = {
     "TFRecordWriter": "_writer",
     "WholeFileDataset": "_datasets.whole",
     "build_index": "_index.build",
-    "infer_features": "_features.infer",
+    "infer_features": "_datasets.infer",
     "load_tfds": "_tfds",
     "read_file": "_readers",
     "reset_container": "_readers",

@@ -21,7 +21,7 @@ def one_of(name: str, value: str, *choices: str) -> str:
 
 
 def ambient_rank() -> tuple[int, int]:
-    """This process's rank and the world size: from torch.distributed, else as torchrun sets them."""
+    """This process's rank and the world size: from torch.distributed, else from torchrun."""
     distributed = sys.modules.get("torch.distributed")  # If it is not imported, it is not in use.
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()

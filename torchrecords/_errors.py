@@ -7,7 +7,7 @@ _Self = TypeVar("_Self", bound="RecordError")
 
 
 def printable(text: str) -> str:
-    """`text` with control characters escaped, so that it cannot steer a terminal or forge a line."""
+    """`text` with control characters escaped, so it cannot steer a terminal or forge a line."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -121,6 +121,8 @@ def _trial(file: StoredFile, compression: str, enough: int) -> str:
         else:
             return "sound"
     except ValueError as error:
-        reached_a_trailer = cursor.stream_start or str(error).endswith(("data check", "length check"))
+        reached_a_trailer = cursor.stream_start or str(error).endswith(
+            ("data check", "length check")
+        )
         return "damaged" if reached_a_trailer else "nonsense"
     return "sound" if cursor.state == STREAM_END else "damaged" if cursor.plain else "nonsense"

@@ -75,3 +75,7 @@ class RecordSource(Protocol):
         """About how many bytes each record takes to read."""
 
     def locate(self, number: int) -> Place: ...
+
+
+def describe_files(first: str, count: int) -> str:
+    return repr(first) if count == 1 else f"{count:,} files from {first!r} on"

@@ -99,7 +99,7 @@ def _end_of_damage(storage: Storage, start: int, stated_end: int | None) -> int:
 
 
 def _headers(storage: Storage, position: int, reach: int) -> Iterator[int]:
-    """Each sound header from `position` to about `reach`, then the file's end if that is `reach`."""
+    """Each sound header from `position` to about `reach`, then the end if that is `reach`."""
     for offset in range(position, reach, _SEARCH_CHUNK):
         data = memoryview(storage.read(offset, _SEARCH_CHUNK + HEADER.size - 1))
         at = 0

@@ -1,5 +1,6 @@
 """TFRecord files: recognising them, scanning them for offsets, and checking what is read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, NamedTuple, Protocol
 
@@ -12,7 +13,7 @@ from .._kernels.crc import crc32c, mask
 from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
 from .._storage.base import StoredFile
 from .._storage.compression import AUTO, PLAIN, foreign_format, has_strong_magic, magic_of, misnamed
-from .records import Records
+from .records import Place, Records
 
 _CHUNK, _REMOTE_CHUNK = 256 << 10, 8 << 20
 
@@ -39,7 +40,7 @@ class TFRecordFormat:
 
     def compression_of(self, file: StoredFile, asked: str) -> str:
         head = file.head
-        # Length CRC first: a plain file whose first record is 35,615 bytes starts with gzip's magic.
+        # Length CRC first: a plain file whose first record has 35,615 bytes starts as gzip does.
         framed = stated_length(head) is not None
         found = PLAIN if framed or not _is_compressed(head) else magic_of(head)
         if asked == AUTO:
@@ -87,7 +88,9 @@ def _misplaced(row: int, length: int | None) -> RowError:
 
 
 def remedy(state: str) -> str:
-    return f'The file is {state}: copy it again, or pass on_corrupt="skip" to use the sound records.'
+    return (
+        f'The file is {state}: copy it again, or pass on_corrupt="skip" to use the sound records.'
+    )
 
 
 def frame(payload: bytes) -> bytes:
@@ -115,10 +118,26 @@ def scan(source: Scannable, offsets: IO[bytes]) -> ScanResult:
         return ScanResult(count - 1, last, f"{needs}. {remedy('truncated')}")
     if not data:
         return ScanResult(count, position)
-    return ScanResult(count, position, describe_bad_header(source.read(position, 512), position))
+    return ScanResult(count, position, _describe_bad_header(source.read(position, 512), position))
 
 
-def describe_bad_header(data: bytes, position: int) -> str:
+def in_order(source: Scannable, path: str) -> Iterator[tuple[Place, bytes]]:
+    """Checked records from the start on, with no index. For a look at the first few."""
+    number = position = 0
+    while header := source.read(position, 512):
+        place, length = Place(path, number, position), stated_length(header)
+        if length is None or length > MAX_RECORD:
+            raise CorruptRecordError(_describe_bad_header(header, position), *place)
+        framed = source.read(position, length + FRAMING)
+        payload = framed[HEADER.size : -FOOTER.size]
+        if frame(payload) != framed:
+            state = "damaged" if len(framed) == length + FRAMING else "truncated"
+            raise CorruptRecordError(f"its CRC does not match. {remedy(state)}", *place)
+        yield place, payload
+        number, position = number + 1, position + len(framed)
+
+
+def _describe_bad_header(data: bytes, position: int) -> str:
     if length := stated_length(data):
         return f"it has {length:,} bytes, and the limit is {MAX_RECORD:,}. Write smaller records."
     if position == 0 and (what := looks_like(data)):
@@ -127,7 +146,9 @@ def describe_bad_header(data: bytes, position: int) -> str:
         cut = f"the file ends {len(data)} bytes into a {HEADER.size}-byte header"
         return f"{cut}. {remedy('truncated or padded')}"
     state = "damaged" if position else "damaged or not a TFRecord file"
-    return f"its length does not match its CRC. {remedy(state if any(data) else 'padded with zeros')}"
+    return (
+        f"its length does not match its CRC. {remedy(state if any(data) else 'padded with zeros')}"
+    )
 
 
 def looks_like(head: bytes) -> str | None:

@@ -13,7 +13,7 @@ from .._kernels.arrays import Array, Ints, offsets_of
 from .._storage.access import read_whole, run_all
 from .._storage.location import Location, StorageOptions, is_url, public_name
 from .._storage.remote import describe
-from .records import Place, Records, Traits
+from .records import Place, Records, Traits, describe_files
 
 
 class WholeFiles:
@@ -33,7 +33,8 @@ class WholeFiles:
         self._remote = any(map(is_url, paths))
         # A stat of each of a million files is too slow, so their names identify them.
         names = list(map(public_name, paths)) if self._remote else paths
-        shared = len(os.path.commonprefix(names).rpartition("/")[0])
+        prefix = os.path.commonprefix(names)  # noqa: RUF071 (commonpath would rewrite URLs)
+        shared = len(prefix.rpartition("/")[0])
         digest = hashlib.sha256()
         for name in names:
             digest.update(os.fsencode(name[shared:].lstrip("/")) + b"\0")
@@ -41,6 +42,9 @@ class WholeFiles:
 
     def __len__(self) -> int:
         return len(self._offsets) - 1
+
+    def __repr__(self) -> str:
+        return describe_files(self.locate(0).path, len(self))
 
     @cached_property
     def traits(self) -> Traits:

@@ -33,7 +33,9 @@ def parse_examples(
     for row, (start, size) in enumerate(zip(starts.tolist(), sizes.tolist(), strict=True)):
         try:
             found = entries(data, (start, start + size), sections)
-            for (section, key, kind, _), (values, counts, steps) in zip(wanted, columns, strict=True):
+            for (section, key, kind, _), (values, counts, steps) in zip(
+                wanted, columns, strict=True
+            ):
                 features = features_in(data, section, found.get((section, key), []))
                 if section == FEATURE_LISTS:
                     steps += struct.pack("<q", len(features) if (section, key) in found else ABSENT)

@@ -16,7 +16,9 @@ def read_ranges(files: Ints, which: Ints, starts: Ints, sizes: Ints, out: Bytes)
     rest = view_of(out)
     source = -1
     try:
-        for source, start, size in zip(which.tolist(), starts.tolist(), sizes.tolist(), strict=True):
+        for source, start, size in zip(
+            which.tolist(), starts.tolist(), sizes.tolist(), strict=True
+        ):
             while size:
                 got = os.preadv(files[source, 0], [rest[:size]], start)
                 if not got:

@@ -21,6 +21,14 @@ Job = Callable[[], None]
 Reader = Callable[[int, int], bytes]
 
 
+def changed(path: str, how: str) -> StaleIndexError:
+    return StaleIndexError(
+        f"the file changed after it was opened: {how}. Restore it, or create the dataset again to "
+        "read it as it is now.",
+        path,
+    )
+
+
 class Storage(ABC):
     name: str
     size: int
@@ -67,15 +75,8 @@ class StoredFile(Storage):
         return head, hashlib.sha256(self.size.to_bytes(8, "little") + head + tail).hexdigest()[:32]
 
     def _require_same(self, size: int, read: Reader) -> None:
-        """A new time stamp alone is no change: files get touched, and copied over by their twins."""
+        """A new time stamp alone is no change: files get touched, and copied over again."""
         if size != self.size:
-            raise self.changed(f"it had {self.size:,} bytes and now has {size:,}")
+            raise changed(self.name, f"it had {self.size:,} bytes and now has {size:,}")
         if self._sample(read)[1] != self.fingerprint:
-            raise self.changed("it has other contents of the same size")
-
-    def changed(self, how: str) -> StaleIndexError:
-        return StaleIndexError(
-            f"the file changed after it was opened: {how}. Restore it, or create the dataset "
-            "again to read it as it is now.",
-            self.name,
-        )
+            raise changed(self.name, "it has other contents of the same size")

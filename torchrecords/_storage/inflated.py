@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._errors import CorruptRecordError
-from .._kernels.arrays import Bytes
+from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c
-from .base import Storage, StoredFile
+from .base import Job, Storage
 from .checkpoints import PAGE
 from .compression import Codec
 from .cursor import Checkpoint, Cursor
@@ -21,7 +21,7 @@ class Meter:
     """Plain bytes that were inflated, and how many of them were asked for."""
 
     inflated: int = 0
-    wanted: int = 0
+    asked: int = 0
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class Inflated(Storage):
 
     def __init__(
         self,
-        file: StoredFile,
+        file: Storage,
         codec: Codec,
         size: int,
         stored_end: int,
@@ -62,11 +62,14 @@ class Inflated(Storage):
     def confirm(self) -> None:
         """The page CRCs have done so already."""
 
+    def jobs(self, starts: Ints, sizes: Ints, out: Bytes) -> list[Job]:
+        self._meter.asked += len(out)
+        return super().jobs(starts, sizes, out)
+
     def read(self, offset: int, size: int) -> bytes:
         end = min(offset + size, self.size)
         if end <= offset:
             return b""
-        self._meter.wanted += end - offset
         pieces = []
         start = offset - offset % PAGE
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from .._errors import printable
 from .._kernels import copy_ranges, read_ranges
 from .._kernels.arrays import Buffer, Bytes, Ints
-from .base import Job, StoredFile
+from .base import Job, StoredFile, changed
 from .location import Location
 from .mapping import map_file
 
@@ -80,7 +80,7 @@ class LocalFile(StoredFile):
         while len(data) < size:
             piece = os.pread(descriptor.number, size - len(data), offset + len(data))
             if not piece:
-                raise self.changed(f"it no longer has its {self.size:,} bytes")
+                raise changed(self.name, f"it no longer has its {self.size:,} bytes")
             data += piece
         return data
 
@@ -96,7 +96,7 @@ class LocalFile(StoredFile):
             try:
                 descriptor = _Descriptor(self.location.address)
             except FileNotFoundError:
-                raise self.changed("it was deleted") from None
+                raise changed(self.name, "it was deleted") from None
             self._check(descriptor)
             self._keep(descriptor)
         return descriptor
@@ -140,4 +140,4 @@ def _pread_ranges(
         if error:
             raise OSError(error, os.strerror(error), files[failed].name)
         files[failed]._check(held[failed])
-    raise files[failed].changed("it is being written to")
+    raise changed(files[failed].name, "it is being written to")

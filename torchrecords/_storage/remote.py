@@ -8,14 +8,22 @@ from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from .._errors import printable
-from .base import StoredFile
+from .base import StoredFile, changed
 from .location import Location, secrets_in
 
 _T = TypeVar("_T")
 
 _PAUSES = (0.05, 0.2, 0.8, 2.0, 4.0)  # Seconds before each further attempt.
 _FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotImplementedError)
-_VERSION_FIELDS = ("ETag", "etag", "generation", "Last-Modified", "LastModified", "mtime", "created")
+_VERSION_FIELDS = (
+    "ETag",
+    "etag",
+    "generation",
+    "Last-Modified",
+    "LastModified",
+    "mtime",
+    "created",
+)
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
 
 # A forked process that dropped its parent's clients would close connections they still share.
@@ -174,4 +182,4 @@ class RemoteFile(StoredFile):
         try:
             return self._status()
         except FileNotFoundError:
-            raise self.changed("it was deleted") from None
+            raise changed(self.name, "it was deleted") from None

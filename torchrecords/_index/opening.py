@@ -1,0 +1,115 @@
+"""One data file made ready to read: its compression, its index, and its plain bytes."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+
+from .._formats.fixed import FixedFormat
+from .._formats.tfrecord import TFRecordFormat
+from .._storage.access import open_file
+from .._storage.base import Storage, StoredFile, changed
+from .._storage.compression import AUTO, CODECS
+from .._storage.copies import downloaded, plain_copy
+from .._storage.inflated import Inflated, Meter
+from .._storage.location import Location
+from .file import Index
+from .scan import CHECKED, INFLATE, RECORDS, Report, scan_file
+from .store import IndexSlot, private_name
+
+Format = TFRecordFormat | FixedFormat
+
+
+def unwatched(fraction: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: StoredFile
+    storage: Storage  # The plain bytes.
+    index: Index | None  # Plain fixed-length files need none.
+    records: int
+
+
+@dataclass(frozen=True)
+class Opener:
+    """The options that every file of a data set is opened with."""
+
+    format: Format
+    compression: str = AUTO
+    index_dir: Location | None = None
+    cache_dir: str | None = None
+    mmap: bool = False
+
+    def slot(self, file: StoredFile) -> IndexSlot | None:
+        """Where the file's index belongs, if it needs one."""
+        compression = self.format.compression_of(file, self.compression)
+        if isinstance(self.format, TFRecordFormat):
+            kind = CHECKED if self.format.skip_damage else RECORDS
+        else:
+            kind = INFLATE
+        if kind == INFLATE and not compression:
+            return None
+        return IndexSlot(file, compression, kind, self.index_dir)
+
+    def count(self, file: StoredFile, index: Index | None) -> int:
+        if isinstance(self.format, FixedFormat):
+            if index:
+                return self.format.count(file.name, index.summary.plain_size, b"")
+            return self.format.count(file.name, file.size, file.head)
+        assert index
+        return index.records
+
+    def open(self, location: Location, report: Report, meter: Meter) -> Shard:
+        return self._prepare(open_file(location, self.mmap), report, meter, thorough=False)
+
+    def reopen(
+        self, location: Location, fingerprint: str, records: int, meter: Meter, thorough: bool
+    ) -> Shard:
+        """Open a file that must be as it was. `thorough` checks all of its index first."""
+        try:
+            file = open_file(location, self.mmap)
+        except FileNotFoundError:
+            raise changed(location.name, "it was deleted") from None
+        if file.fingerprint == fingerprint:
+            shard = self._prepare(file, unwatched, meter, thorough)
+            if shard.records == records:
+                return shard
+        raise changed(location.name, "it has other contents")
+
+    def _prepare(self, file: StoredFile, report: Report, meter: Meter, thorough: bool) -> Shard:
+        slot = self.slot(file)
+        index = slot.find(thorough) if slot else None
+        with ExitStack() as stack:
+
+            @cache
+            def nearest() -> StoredFile:
+                """With a cache, a remote file is downloaded once, for the scan and the copy."""
+                if file.remote and self.cache_dir:
+                    return stack.enter_context(downloaded(file, self.cache_dir))
+                return file
+
+            if slot and not index:
+                index = slot.build(
+                    lambda spools: scan_file(
+                        nearest(), slot.compression, slot.kind, spools, report
+                    ),
+                    slot.chosen,
+                )
+            records = self.count(file, index)
+            storage = _plain_bytes(file, index, meter)
+            if self.cache_dir and (file.remote or storage is not file):
+                path = os.path.join(self.cache_dir, f"{private_name(file, versioned=True)}.plain")
+                storage = plain_copy(
+                    lambda: _plain_bytes(nearest(), index), storage, path, self.mmap, report
+                )
+        file.head = b""
+        return Shard(file, storage, index, records)
+
+
+def _plain_bytes(file: StoredFile, index: Index | None, meter: Meter | None = None) -> Storage:
+    if not index or not index.summary.compression:
+        return file
+    codec = CODECS[index.summary.compression]
+    return Inflated(file, codec, *index.summary.extent, index.sections, meter)

@@ -1,0 +1,35 @@
+"""Some stretches of a RecordSource as a sequence of their own."""
+
+import numpy as np
+
+from .._formats.records import Place, Records, RecordSource
+from .._kernels.arrays import Ints, offsets_of
+
+
+class RecordRanges:
+    def __init__(self, source: RecordSource, ranges: list[range]) -> None:
+        self._source, self.traits = source, source.traits
+        self._firsts = offsets_of(np.array([len(stretch) for stretch in ranges], np.int64))
+        self._shifts = np.array([stretch.start for stretch in ranges]) - self._firsts[:-1]
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __repr__(self) -> str:
+        return repr(self._source)
+
+    def identity(self) -> str:
+        return f"{self._source.identity()} {self._firsts.tolist()} {self._shifts.tolist()}"
+
+    def read(self, numbers: Ints) -> Records:
+        return self._source.read(self._outer(numbers))
+
+    def sizes(self, numbers: Ints) -> Ints:
+        return self._source.sizes(self._outer(numbers))
+
+    def locate(self, number: int) -> Place:
+        return self._source.locate(int(self._outer(np.array([number]))[0]))
+
+    def _outer(self, numbers: Ints) -> Ints:
+        shifts: Ints = self._shifts[np.searchsorted(self._firsts, numbers, "right") - 1]
+        return numbers + shifts

@@ -1,0 +1,156 @@
+"""Many files as one numbered sequence of records."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._errors import CorruptRecordError, RecordError, RowError
+from .._formats.fixed import FixedFormat
+from .._formats.records import Place, Records, Traits, describe_files
+from .._kernels.arrays import Buffer, Ints, offsets_of, runs_of
+from .._kernels.frames import FRAMING, MAX_RECORD
+from .._storage.access import gather
+from .._storage.inflated import Inflated, Meter
+from .._storage.location import Location
+from .damage import warn_of_damage
+from .opening import Opener, Shard
+from .parallel import for_each_file
+
+
+class RecordTable:
+    """A RecordSource over indexed files. A pickled copy opens each file again when it needs it."""
+
+    def __init__(self, locations: Sequence[Location], opener: Opener, quiet: bool = False) -> None:
+        self.locations, self._opener = locations, opener
+        self.meter = Meter()
+        shards = for_each_file(locations, lambda at, report: opener.open(at, report, self.meter))
+        if not quiet:
+            warn_of_damage(shards)
+        self._shards: list[Shard | None] = list(shards)
+        self._fingerprints = [shard.file.fingerprint for shard in shards]
+        self._sizes = np.array([shard.storage.size for shard in shards], np.int64)
+        self.counts = np.array([shard.records for shard in shards], np.int64)
+        self._firsts = offsets_of(self.counts)
+        self.compressed_bytes = sum(s.storage.size for s in shards if type(s.storage) is Inflated)
+        fixed = opener.format.record_bytes if isinstance(opener.format, FixedFormat) else 0
+        self.traits = Traits(
+            fixed or int(self._sizes.sum()) / max(1, len(self)),
+            self.compressed_bytes > 0,
+            any(shard.storage.remote for shard in shards),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_shards": [None] * len(self._shards), "meter": Meter()}
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __repr__(self) -> str:
+        return describe_files(self.locations[0].name, len(self.locations))
+
+    def identity(self) -> str:
+        format, layout = self._opener.format, []
+        if isinstance(format, FixedFormat):
+            layout = [format.record_bytes, format.header_bytes, format.hop_bytes]
+        words = [*self._fingerprints, *self.counts.tolist(), *layout]
+        return hashlib.sha256(" ".join(map(str, words)).encode()).hexdigest()
+
+    def read(self, numbers: Ints) -> Records:
+        """Reads go in file order, so that neighbours merge; the result is in the order asked."""
+        if not len(numbers):
+            return Records.of([])
+        order = np.argsort(numbers)
+        files, which, local = self._split(numbers[order])
+        while True:
+            shards = [self._shards[file] or self._open(file) for file in files]
+            try:
+                records = self._read(shards, which, local)
+                break
+            except RecordError as error:
+                suspects = [i for i, shard in enumerate(shards) if shard.file.name == error.path]
+                self._repair_or_raise([(files[i], shards[i]) for i in suspects], error)
+        starts, sizes = np.empty_like(order), np.empty_like(order)
+        starts[order], sizes[order] = records.starts, records.sizes
+        return Records(records.buffer, starts, sizes)
+
+    def sizes(self, numbers: Ints) -> Ints:
+        order = np.argsort(numbers)
+        files, which, local = self._split(numbers[order])
+        sizes = np.empty_like(order)
+        sizes[order] = self._extents([self.shard(file) for file in files], which, local)[1]
+        return sizes.clip(0, MAX_RECORD)
+
+    def locate(self, number: int) -> Place:
+        (file,), which, local = self._split(np.array([number]))
+        shard = self.shard(file)
+        if shard.index and not shard.index.was_sound:
+            shard = self._open(file, thorough=True)
+        return Place(
+            shard.file.name, int(local[0]), int(self._extents([shard], which, local)[0][0])
+        )
+
+    def shard(self, file: int) -> Shard:
+        return self._shards[file] or self._open(file)
+
+    def _split(self, numbers: Ints) -> tuple[list[int], Ints, Ints]:
+        """For numbers in order: their files, which of those each is in, and its number there."""
+        first, last = np.searchsorted(self._firsts, numbers[[0, -1]], "right").tolist()
+        if first == last:
+            return [first - 1], np.zeros_like(numbers), numbers - self._firsts[first - 1]
+        files = np.searchsorted(self._firsts, numbers, "right") - 1
+        runs = runs_of(files)
+        which = np.repeat(np.arange(len(runs) - 1), np.diff(runs))
+        return files[runs[:-1]].tolist(), which, numbers - self._firsts[files]
+
+    def _extents(self, shards: list[Shard], which: Ints, local: Ints) -> tuple[Ints, Ints]:
+        format = self._opener.format
+        if isinstance(format, FixedFormat):
+            return format.starts(local), np.full_like(local, format.record_bytes)
+        bounds = [shard.index.bounds for shard in shards if shard.index]
+        arrays: list[Buffer] = [array for array, _ in bounds]
+        at = local * np.array([stride for _, stride in bounds])[which]
+        pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
+        return pairs[::2].copy(), pairs[1::2] - pairs[::2]
+
+    def _read(self, shards: list[Shard], which: Ints, local: Ints) -> Records:
+        storages = [shard.storage for shard in shards]
+        starts, sizes = self._extents(shards, which, local)
+        try:
+            # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
+            room = np.array([storage.size for storage in storages])[which] - sizes
+            wild = (sizes.view(np.uint64) > MAX_RECORD + FRAMING) | (starts < 0) | (starts > room)
+            if wild.any():
+                problem = "the index puts it outside the file. Run `torchrecords index --force`."
+                raise RowError(int(wild.argmax()), problem, CorruptRecordError)
+            buffer, offsets = gather(storages, which, starts, sizes)
+            return self._opener.format.unwrap(buffer, offsets, sizes)
+        except RowError as fault:
+            row = fault.row
+            error = fault.kind(fault.problem, storages[which[row]].name)
+        except RecordError as fault:
+            named = np.array([storage.name == fault.path for storage in storages])[which]
+            row, error = int((named & (starts + sizes > (fault.offset or 0))).argmax()), fault
+        raise error._at(int(local[row]), int(starts[row]))
+
+    def _repair_or_raise(self, suspects: list[tuple[int, Shard]], error: RecordError) -> None:
+        """A failed read may be the index's fault, which is mended, or the data's."""
+        damaged = [file for file, shard in suspects if shard.index and not shard.index.is_sound()]
+        for file in damaged:
+            self._open(file, thorough=True)
+        if damaged:
+            return
+        try:
+            for _, shard in suspects:
+                shard.file.confirm()
+        except RecordError as change:
+            error = change._at(error.record or 0, error.offset or 0)
+        raise error from None
+
+    def _open(self, file: int, thorough: bool = False) -> Shard:
+        shard = self._opener.reopen(
+            self.locations[file], self._fingerprints[file], self.counts[file], self.meter, thorough
+        )
+        self._shards[file] = shard
+        return shard

@@ -1,0 +1,1 @@
+"""Integers only: which record comes where. Every order here is a format, pinned by tests."""

@@ -1,0 +1,100 @@
+"""What is left of an epoch, and each consumer's part of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.arrays import Ints
+from .deal import Deal
+from .permutation import make_key, permute
+from .window import Geometry, WindowOrder
+
+MOST_DEALS = 48  # Keeps a state under 4 KB. Past it the last deal's order is kept, and read slowly.
+
+
+class Progress(NamedTuple):
+    """The first `position` records of the epoch's order are consumed."""
+
+    epoch: int
+    shuffle: str  # "none", "global" or "window".
+    position: int = 0
+    geometry: Geometry | None = None  # This and the deals fix a window order once it has begun.
+    deals: tuple[Deal, ...] = ()
+
+
+class Topology(NamedTuple):
+    ranks: int
+    workers: int
+    batch: int
+    remainder: str
+
+
+class Plan:
+    def __init__(
+        self, size: int, seed: int, progress: Progress, topology: Topology, geometry: Geometry
+    ) -> None:
+        ranks, workers, batch, self._remainder = topology
+        dropped = (size - progress.position) % (ranks * batch) if self._remainder == "drop" else 0
+        self.deal = Deal(ranks, workers, batch, progress.position, size - dropped)
+        self.geometry = progress.geometry or geometry
+        self._size, self._key = size, make_key("global", seed, progress.epoch)
+        self._windows, self._own_lanes = None, False
+        if progress.shuffle == "window":
+            deals = progress.deals
+            if not self._continues(deals) and len(deals) < MOST_DEALS:
+                deals += (self.deal,)
+            progress = progress._replace(geometry=self.geometry, deals=deals)
+            self._windows = WindowOrder(size, seed, progress.epoch, self.geometry, deals)
+            self._own_lanes = self._continues(deals)
+        self.start = progress
+
+    def _continues(self, deals: tuple[Deal, ...]) -> bool:
+        if not deals or deals[-1]._replace(start=self.deal.start) != self.deal:
+            return False
+        return (self.deal.start - deals[-1].start) % self.deal.step_size == 0
+
+    def after(self, steps: int) -> Progress:
+        """The progress once every rank has taken `steps` steps."""
+        if steps >= self.deal.full_steps + bool(self.deal.leftover):
+            return Progress(self.start.epoch, self.start.shuffle, self._size)
+        return self.start._replace(position=self.deal.start + steps * self.deal.step_size)
+
+    def padding(self, rank: int) -> int:
+        shares = self.deal.shares(self.deal.full_steps)
+        return int(shares[0] - shares[rank]) if self._remainder == "pad" else 0
+
+    def count(self, rank: int, worker: int) -> int:
+        """How many records a lane yields."""
+        deal = self.deal
+        has_last_step = worker == deal.full_steps % deal.workers
+        own = int(deal.dealt(deal.end)[rank * deal.workers + worker])
+        return own + has_last_step * self.padding(rank)
+
+    def records(self, rank: int, worker: int, first: int, stop: int) -> Ints:
+        """A lane's record numbers from its item `first` to `stop`."""
+        return self._records_at(self.deal.positions(rank, worker, first, stop))
+
+    def window(self, rank: int, worker: int, first: int, stop: int) -> Ints:
+        """As `records`, but ending early where a window does."""
+        positions = self.deal.positions(rank, worker, first, stop)
+        if self._windows and self._own_lanes:
+            positions = positions[: self._windows.same_window(positions)]
+        return self._records_at(positions)
+
+    def rank_records(self, rank: int) -> Ints:
+        """A rank's record numbers, in the order that its workers deliver them."""
+        count = sum(self.count(rank, worker) for worker in range(self.deal.workers))
+        return self._records_at(self.deal._replace(workers=1).positions(rank, 0, 0, count))
+
+    def _records_at(self, positions: Ints) -> Ints:
+        if self.start.shuffle == "none":
+            return positions
+        records = np.empty_like(positions)
+        for at in range(0, len(positions), 32_768):  # Pieces whose temporaries stay in cache.
+            piece = positions[at : at + 32_768]
+            records[at : at + 32_768] = (
+                self._windows.records(piece)
+                if self._windows
+                else permute(piece, self._size, self._key)
+            )
+        return records

@@ -1,0 +1,79 @@
+"""The resume state, as `docs/formats.md` specifies it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._arguments import integer, one_of
+from .deal import Deal
+from .plan import MOST_DEALS, Progress
+from .window import Geometry
+
+VERSION = 1
+ORDER = 1  # The version of the algorithms in this package: permutation, deal, window and mixing.
+
+
+class Subject(NamedTuple):
+    """What a state must have been saved from."""
+
+    records: int
+    data: str
+    seed: int
+
+
+def dump_state(subject: Subject, progress: Progress) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "order": ORDER,
+        **subject._asdict(),
+        "shuffle": progress.shuffle,
+        "epoch": progress.epoch,
+        "position": progress.position,
+        "geometry": list(progress.geometry or ()),
+        "deals": [list(deal) for deal in progress.deals],
+    }
+
+
+def load_state(state: Mapping[str, Any], subject: Subject, shuffles: tuple[str, ...]) -> Progress:
+    """`shuffles` are the modes that the stream's own setting admits."""
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise ValueError("This is not a torchrecords state: pass what state_dict() returned.")
+    for name, known in (("version", VERSION), ("order", ORDER)):
+        if state.get(name) != known:
+            raise ValueError(
+                f"The state has {name} {state.get(name)!r}, and this release reads {name} {known}. "
+                "Upgrade torchrecords."
+            )
+    if (state.get("records"), state.get("data")) != subject[:2]:
+        raise ValueError(
+            f"The state is from other data: {state.get('records')!r} records with fingerprint "
+            f"{state.get('data')!r}, where this dataset has {subject.records} with "
+            f"{subject.data!r}. Open the same files in the same order, or start without the state."
+        )
+    for name, admitted in (("seed", (subject.seed,)), ("shuffle", shuffles)):
+        if state.get(name) not in admitted:
+            raise ValueError(
+                f"The state was saved with {name} {state.get(name)!r}, and this stream has {name} "
+                f"{admitted[0]!r}. Use the saved one, or start without the state."
+            )
+    try:
+        return read_progress(state)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"The state is damaged ({error}). Use an earlier checkpoint.") from None
+
+
+def read_progress(state: Mapping[str, Any]) -> Progress:
+    position, size = integer("position", state["position"]), state["records"]
+    shuffle = one_of("shuffle", state["shuffle"], "none", "global", "window")
+    geometry = [integer("geometry", number, 1) for number in state["geometry"]]
+    deals = tuple(Deal(*(integer("deals", number) for number in deal)) for deal in state["deals"])
+    starts = [*(deal.start for deal in deals), position, size]
+    if (
+        starts != sorted(starts)
+        or len(deals) > MOST_DEALS
+        or bool(deals) != bool(geometry)
+        or (shuffle == "window" and 0 < position < size and (not deals or deals[0].start))
+        or not all(min(deal[:3]) > 0 and deal.start <= deal.end <= size for deal in deals)
+    ):
+        raise ValueError("its positions do not fit together")
+    epoch = integer("epoch", state["epoch"])
+    return Progress(epoch, shuffle, position, Geometry(*geometry) if geometry else None, deals)
