@@ -1,0 +1,1 @@
+"""The torch adapters. No layer below this one imports torch."""

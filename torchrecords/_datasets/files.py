@@ -1,0 +1,129 @@
+"""The map-style datasets over files of records."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from torch.utils.data import get_worker_info
+
+from .._arguments import integer
+from .._features.columns import Column, Decoder
+from .._features.example import ExampleDecoder
+from .._features.raw import RawDecoder
+from .._features.spec import Feature
+from .._formats.fixed import FixedFormat
+from .._index.build import make_opener, tfrecord_format
+from .._index.table import RecordTable
+from .._kernels.arrays import Ints
+from .._kernels.examples import CONTEXT, FEATURE_LISTS
+from .._storage.listing import Files, locate_files
+from .._storage.location import Path, StorageOptions
+from .base import SourceDataset, Transform
+from .infer import inferred
+
+_LARGE = 8 << 20  # Plain bytes of compressed data, and bytes inflated in vain, worth a warning.
+
+
+class TableDataset(SourceDataset):
+    """Adds one warning, for random reads that mostly inflate what nobody asked for."""
+
+    _table: RecordTable
+    _warned = False
+
+    def _fetch(self, numbers: Ints) -> Column:
+        columns = super()._fetch(numbers)
+        meter = self._table.meter
+        if not self._warned and meter.inflated > _LARGE + 4 * meter.asked:
+            self._warned = True
+            worker = get_worker_info()
+            if self._table.compressed_bytes >= _LARGE and not (worker and worker.id):
+                warnings.warn(
+                    "Reading compressed files at random inflates far more than it uses. Faster: "
+                    'IterableRecordDataset(dataset, batch_size, shuffle="window"), or cache_dir= '
+                    "to keep a plain copy.",
+                    stacklevel=3,
+                )
+        return columns
+
+
+class TFRecordDataset(TableDataset):
+    """The records of TFRecord files: as bytes, or with `features` as dicts of tensors.
+
+    `features="auto"` infers them, feature lists included. `verify` checks each record's CRC as it
+    is read. `on_corrupt="skip"` checks them all while indexing, and leaves the bad ones out.
+    """
+
+    __module__ = "torchrecords"
+
+    def __init__(
+        self,
+        files: Files,
+        features: Mapping[str, Feature] | str | None = None,
+        *,
+        sequence_features: Mapping[str, Feature] | str | None = None,
+        compression_type: str | None = "auto",
+        verify: bool = True,
+        on_corrupt: str = "raise",
+        transform: Transform | None = None,
+        index_dir: Path | None = None,
+        cache_dir: Path | None = None,
+        mmap: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        for name, given in (("features", features), ("sequence_features", sequence_features)):
+            if not isinstance(given, Mapping | None) and given != "auto":
+                raise TypeError(f"{name} must be a dict of Feature or 'auto', got {given!r}.")
+        format = tfrecord_format(on_corrupt, verify)
+        opener = make_opener(format, compression_type, index_dir, storage_options, cache_dir, mmap)
+        self._table = RecordTable(locate_files(files, storage_options), opener)
+        if features == "auto" and sequence_features is None:
+            sequence_features = "auto"
+        if isinstance(features, str) or isinstance(sequence_features, str):
+            found = inferred(self._table)
+            features = found[CONTEXT] if isinstance(features, str) else features
+            if isinstance(sequence_features, str):
+                sequence_features = found[FEATURE_LISTS]
+        decoder = None
+        if features is not None or sequence_features is not None:
+            decoder = ExampleDecoder(features or {}, sequence_features or {})
+        super().__init__(self._table, decoder, transform)
+
+
+class FixedLengthRecordDataset(TableDataset):
+    """Records of `record_bytes` each, every `hop_bytes`, between a header and a footer.
+
+    With a NumPy `dtype` a sample is a tensor, or a dict of them if the dtype is structured.
+    """
+
+    __module__ = "torchrecords"
+
+    def __init__(
+        self,
+        files: Files,
+        record_bytes: int | None = None,
+        *,
+        header_bytes: int = 0,
+        footer_bytes: int = 0,
+        hop_bytes: int = 0,
+        dtype: Any = None,
+        drop_remainder: bool = False,
+        compression_type: str | None = "auto",
+        transform: Transform | None = None,
+        index_dir: Path | None = None,
+        cache_dir: Path | None = None,
+        mmap: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        decoder: Decoder | None = None
+        if record_bytes is not None:
+            record_bytes = integer("record_bytes", record_bytes, 1)
+        if dtype is not None:
+            decoder = RawDecoder(dtype, record_bytes)
+            record_bytes = decoder.record_bytes
+        if record_bytes is None:
+            raise ValueError("Pass record_bytes, or a dtype that describes one record.")
+        on_remainder = "drop" if drop_remainder else "raise"
+        format = FixedFormat(record_bytes, header_bytes, footer_bytes, hop_bytes, on_remainder)
+        opener = make_opener(format, compression_type, index_dir, storage_options, cache_dir, mmap)
+        self._table = RecordTable(locate_files(files, storage_options), opener)
+        super().__init__(self._table, decoder, transform)

@@ -1,0 +1,25 @@
+"""The map-style dataset whose records are whole files."""
+
+import torch
+
+from .._formats.whole import WholeFiles
+from .._storage.listing import Files, list_files
+from .._storage.location import StorageOptions
+from .base import SourceDataset, Transform
+
+
+class WholeFileDataset(SourceDataset):
+    """Each file's exact bytes. `locate(i).path` is its name. A directory is searched throughout."""
+
+    __module__ = "torchrecords"
+
+    def __init__(
+        self,
+        files: Files,
+        *,
+        transform: Transform | None = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        paths = list_files(files, storage_options, whole=True)
+        # As tensors, the paths reach spawned workers through shared memory.
+        super().__init__(WholeFiles(paths, storage_options, torch.from_numpy), None, transform)

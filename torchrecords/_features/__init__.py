@@ -1,0 +1,1 @@
+"""A buffer of records to columns: specs, Example parsing and encoding, raw dtypes, inference."""
