@@ -1,0 +1,94 @@
+"""The commands' arguments."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from .. import __version__
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, got {text!r}")
+    return int(text)
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers such as 0,7,-1, got {text!r}") from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):  # argparse would echo the text, credentials and all.
+        raise argparse.ArgumentTypeError("expected a JSON object") from None
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="torchrecords", description="Index, inspect and check TFRecord and fixed-length files."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(index_dir=None, on_corrupt="raise", workers=None)
+    commands = parser.add_subparsers(dest="command", required=True)
+    index, info, head, verify = (
+        _command(commands.add_parser(name, help=summary, description=summary))
+        for name, summary in {
+            "index": "build indexes beside the data; under torchrun each rank takes a share",
+            "info": "show counts, sizes and features, with a features= dict to paste",
+            "head": "show the first records, or chosen ones",
+            "verify": "check every CRC and list the damage; exits 1 if there is any",
+        }.items()
+    )
+    for command in (index, info, head):
+        command.add_argument("--index-dir", metavar="DIR", help="keep indexes in this folder")
+        command.add_argument(
+            "--on-corrupt", choices=["raise", "skip"], default="raise", help="for damaged records"
+        )
+    for command in (info, head, verify):
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+    for command in (index, verify):
+        command.add_argument("--workers", type=_count, metavar="N", help="files at a time")
+    index.add_argument("--force", action="store_true", help="scan even if there is an index")
+    index.add_argument(
+        "--export-text",
+        action="store_true",
+        help="also write FILE.idx, the `offset length` index of DALI and tfrecord",
+    )
+    index.add_argument(
+        "--import-text",
+        metavar="PATH",
+        help="check and use such a text index, or a folder with one for each file",
+    )
+    info.add_argument(
+        "--max-records", type=_count, default=1000, metavar="N", help="records to look at (1000)"
+    )
+    choice = head.add_mutually_exclusive_group()
+    choice.add_argument("-n", "--count", type=_count, default=3, metavar="N", help="records (3)")
+    choice.add_argument("--records", type=_numbers, metavar="I,J", help="these record numbers")
+    head.add_argument("--save-images", metavar="DIR", help="save encoded images in this folder")
+    arguments = parser.parse_args(argv)
+    layout = arguments.header_bytes or arguments.footer_bytes or arguments.hop_bytes
+    if arguments.record_bytes is None and (layout or arguments.drop_remainder):
+        parser.error("the options for fixed-length files need --record-bytes")
+    if arguments.record_bytes is not None and arguments.on_corrupt == "skip":
+        parser.error("--on-corrupt skip is for TFRecord files; fixed-length records have no CRCs")
+    return arguments
+
+
+def _command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    command.add_argument("files", nargs="+", metavar="FILES", help="paths, globs, folders or URLs")
+    command.add_argument(
+        "--compression-type", default="auto", metavar="TYPE", help="auto, gzip, zlib or none"
+    )
+    command.add_argument("--storage-options", type=_json_object, metavar="JSON", help="for fsspec")
+    fixed = command.add_argument_group("fixed-length files")
+    fixed.add_argument("--record-bytes", type=_count, metavar="N")
+    for name in ("--header-bytes", "--footer-bytes", "--hop-bytes"):
+        fixed.add_argument(name, type=_count, default=0, metavar="N")
+    fixed.add_argument("--drop-remainder", action="store_true", help="ignore a partial last record")
+    return command

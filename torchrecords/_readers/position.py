@@ -1,0 +1,150 @@
+"""A reader's place in its files. One lock makes each call atomic."""
+
+import hashlib
+import json
+import os
+import threading
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from .._arguments import integer
+from .._errors import CorruptRecordError, RecordError
+from .._formats.fixed import FixedFormat
+from .._formats.tfrecord import TFRecordFormat
+from .._index.opening import Opener
+from .._index.table import RecordTable
+from .._storage.access import open_file
+from .._storage.location import Location
+
+_STATE_VERSION = 1
+_BUFFER_RECORDS, _BUFFER_BYTES = 1024, 1 << 20
+
+Entry = tuple[str, bytes]  # A key and a value.
+
+
+class _File:
+    """One file's records up to its first damage, where `fault` is raised."""
+
+    def __init__(self, location: Location, opener: Opener) -> None:
+        self._numbered = isinstance(opener.format, FixedFormat)
+        self._name = location.name
+        self.fault: CorruptRecordError | None = None
+        try:
+            self._table = RecordTable([location], opener)
+            self.count = len(self._table)
+        except CorruptRecordError as fault:
+            if self._numbered or not fault.record:
+                raise
+            salvaging = replace(opener, format=TFRecordFormat(skip_damage=True))
+            self._table, self.fault = RecordTable([location], salvaging, quiet=True), fault
+            self.count = self._sound_records()
+
+    def _sound_records(self) -> int:
+        """How many come before the first damage, which may precede the fault that was met."""
+        index = self._table.shard(0).index
+        assert index and self.fault
+        if not len(index.damage):
+            return index.records
+        start = int(index.damage[0, 0])
+        count = int(np.searchsorted(index.bounds[0].view("<i8")[::2], start))
+        if start < (self.fault.offset or 0):
+            problem = "it is damaged, and so is the file further on. Copy the file again."
+            self.fault = CorruptRecordError(problem, self._name, count, start)
+        return count
+
+    def read(self, first: int) -> list[Entry]:
+        """Some records from `first` on: at least one, unless that one is damaged."""
+        fitting = int(_BUFFER_BYTES / max(1, self._table.traits.record_bytes))
+        numbers = np.arange(first, min(self.count, first + max(1, min(_BUFFER_RECORDS, fitting))))
+        try:
+            values = self._table.read(numbers).payloads()
+        except RecordError as error:
+            if not error.record or error.record <= first:
+                raise
+            numbers = numbers[: error.record - first]
+            values = self._table.read(numbers).payloads()
+        if not self._numbered:
+            sizes = self._table.sizes(numbers)
+            numbers = self._table.locate(first).offset + np.cumsum(sizes) - sizes
+        return [(f"{self._name}:{n}", v) for n, v in zip(numbers.tolist(), values, strict=True)]
+
+
+class Position:
+    def __init__(self, locations: list[Location], opener: Opener) -> None:
+        self.locations, self.opener = locations, opener
+        self.lock, self.process = threading.Lock(), os.getpid()
+        self.move_to(0, 0, 0)
+
+    def move_to(self, file: int, record: int, produced: int) -> None:
+        self.file, self.record, self.produced = file, record, produced
+        self.release()
+
+    def release(self) -> None:
+        self._open: _File | None = None
+        self._buffer: deque[Entry] = deque()
+
+    def take(self, most: int) -> list[Entry]:
+        """Fewer than `most` only at the end, or before an error, which the next call raises."""
+        taken: list[Entry] = []
+        try:
+            while len(taken) < most and (self._buffer or self._refill()):
+                taken.append(self._buffer.popleft())
+                self.record += 1
+                self.produced += 1
+        except (RecordError, OSError):
+            if not taken:
+                raise
+        return taken
+
+    def _refill(self) -> bool:
+        while self.file < len(self.locations):
+            file = self._open = self._open or _File(self.locations[self.file], self.opener)
+            if self.record < file.count:
+                self._buffer.extend(file.read(self.record))
+                return True
+            if file.fault:
+                raise file.fault
+            self.move_to(self.file + 1, 0, self.produced)
+        return False
+
+    def serialize(self) -> bytes:
+        place = {"file": self.file, "record": self.record, "produced": self.produced}
+        state = {"version": _STATE_VERSION, "data": self._identity(self.file), **place}
+        return json.dumps(state).encode()
+
+    def restore(self, serialized: bytes) -> None:
+        try:
+            state = json.loads(serialized)
+            version, data = state["version"], state["data"]
+            place = [integer(name, state[name]) for name in ("file", "record", "produced")]
+        except (ValueError, TypeError, KeyError):
+            raise ValueError(
+                "This is no reader's state: pass what serialize_state() gave."
+            ) from None
+        if version != _STATE_VERSION:
+            raise ValueError(
+                f"The state has version {version!r}, and this release reads version "
+                f"{_STATE_VERSION}. Upgrade torchrecords."
+            )
+        if data != (own := self._identity(place[0])):
+            raise ValueError(
+                f"The state is from other files or options: their fingerprint is {data!r}, and "
+                f"this reader's is {own!r}. Open the same files in the same order."
+            )
+        self.move_to(*place)
+
+    def _identity(self, file: int) -> str:
+        """The files' names without their folders, the layout, and the contents of one file."""
+        format = self.opener.format
+        words: list[object] = [location.basename for location in self.locations]
+        if isinstance(format, FixedFormat):
+            words += [
+                format.record_bytes,
+                format.header_bytes,
+                format.footer_bytes,
+                format.hop_bytes,
+            ]
+        words.append(open_file(self.locations[min(file, len(self.locations) - 1)]).fingerprint)
+        return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:16]
