@@ -3,13 +3,14 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset, default_collate
 
 from .._errors import RowError
-from .._features.columns import Column, Decoder, payloads
+from .._features.columns import Column, Decoder, between, payloads
 from .._formats.records import Place, Records, RecordSource, Traits
 from .._kernels.arrays import Ints
 from .collate import Row, opened, transformed
@@ -79,6 +80,10 @@ class RecordDataset(Dataset[Any], ABC):
         """Read and parse. It runs none of the user's code, so read-ahead threads may call it."""
 
     @abstractmethod
+    def _between(self, fetched: Any, start: int, stop: int) -> Any:
+        """What `_fetch` would have returned for some neighbouring rows."""
+
+    @abstractmethod
     def _samples(self, fetched: Any, count: int) -> list[Any]: ...
 
     def _batch(self, fetched: Any, count: int) -> Any:
@@ -108,6 +113,15 @@ def require_record_dataset(dataset: object) -> None:
         )
 
 
+@cache
+def _keep_batch_memory() -> None:
+    """Stop glibc from giving each batch's memory back, only to fault it in again for the next.
+
+    It keeps freed blocks up to the size of the largest it has had to unmap, so show it a large one.
+    """
+    np.empty(24 << 20, np.uint8)
+
+
 class SourceDataset(RecordDataset):
     """Records from a source, through a decoder, through the user's transform."""
 
@@ -117,6 +131,7 @@ class SourceDataset(RecordDataset):
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be callable, got {transform!r}.")
         self._source, self._decoder, self.transform = source, decoder, transform
+        _keep_batch_memory()
 
     def __len__(self) -> int:
         return len(self._source)
@@ -143,6 +158,9 @@ class SourceDataset(RecordDataset):
             return (self._decoder or payloads)(records)
         except RowError as error:
             raise error.kind(error.problem, *self._locate(int(numbers[error.row]))) from None
+
+    def _between(self, fetched: Column, start: int, stop: int) -> Any:
+        return between(fetched, start, stop)
 
     def _samples(self, fetched: Column, count: int) -> list[Any]:
         if self.transform is not None:

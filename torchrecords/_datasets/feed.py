@@ -1,50 +1,30 @@
-"""One lane's records, read and parsed ahead of the loop: a batch at a time, or a window."""
+"""One lane's records, read and parsed ahead of the loop: straight from the files, or by window."""
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import pairwise, repeat
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from .._formats.records import Records, RecordSource
-from .._kernels.arrays import Buffer, Ints
+from .._formats.records import RecordSource
+from .._kernels.arrays import Ints
 from .._order.plan import Plan
+from .._order.window import Window
 from .base import RecordDataset, SourceDataset
+from .held import NOTHING, Held, load
 from .readahead import read_ahead
 
-_PLANNED_AT_ONCE = 32_768  # Record numbers.
-_PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
+# Small batches are fetched several at a time: each hand-over of the GIL costs about as much as
+# parsing a hundred records, and a fetch has dozens of them.
+_FETCH_BYTES, _FETCH_RECORDS = 2 << 20, 16_384
 _REMOTE_PARTS_AT_ONCE = 16
 _SIZE_SAMPLES = 1024
 
-
-@dataclass(frozen=True, eq=False)
-class _Held:
-    """Records in memory, in the order that they will be delivered."""
-
-    buffers: list[Buffer]
-    table: Ints  # [4, records]: number, buffer, start, size
-
-    def __len__(self) -> int:
-        return int(self.table.shape[1])
-
-    def between(self, start: int, stop: int) -> "_Held":
-        return _Held(self.buffers, self.table[:, start:stop])
-
-    def records(self) -> Records:
-        return Records.gathered(self.buffers, *self.table[1:])
-
-    def joined(self, other: "_Held") -> "_Held":
-        """These records, copied so that their window can go, and then the others."""
-        own = self.records()
-        rows = [self.table[0], np.full(len(own), len(other.buffers)), own.starts, own.sizes]
-        return _Held([*other.buffers, own.buffer], np.hstack([np.stack(rows), other.table]))
-
-
-_NOTHING = _Held([], np.empty((4, 0), np.int64))
+Fetch = tuple[Any, int]  # What `RecordDataset._fetch` returns, and how many records that is.
 
 
 @dataclass(frozen=True)
@@ -53,88 +33,73 @@ class Feed:
     plan: Plan
     rank: int
     worker: int
-    batch: int  # Records in each fetch but the last.
     threads: int
     window_bytes: int
 
-    def fetches(self, first: int) -> Generator[tuple[Any, int], None, None]:
-        """What `dataset._fetch` would return, and its count, from the lane's item `first` on."""
-        dataset, traits, depth = self.dataset, self.dataset._traits, 2 * self.threads
+    def fetches(self, first: int) -> Generator[Fetch, None, None]:
+        """From the lane's item `first` on. Every fetch but the last holds whole batches."""
+        dataset, traits, batch = self.dataset, self.dataset._traits, self.plan.deal.batch
+        fitting = min(_FETCH_RECORDS, int(_FETCH_BYTES / max(1, traits.record_bytes)))
+        size, count = batch * max(1, fitting // batch), self.plan.count(self.rank, self.worker)
+        ahead = partial(read_ahead, threads=self.threads, depth=self.threads + 1)
         long_reads = self.plan.start.shuffle == "window" or traits.compressed or traits.remote
-        if not long_reads or not isinstance(dataset, SourceDataset):
-            numbers = self._batches(first)
-            yield from read_ahead(
-                lambda n: (dataset._fetch(n), len(n)), numbers, self.threads, depth
-            )
-            return
 
-        def decode(held: _Held) -> tuple[Any, int]:
-            return dataset._decode(held.records(), held.table[0]), len(held)
+        def fetch(at: int) -> Fetch:
+            numbers = self.plan.records(self.rank, self.worker, at, min(at + size, count))
+            return dataset._fetch(numbers), len(numbers)
 
-        with closing(self._windows(dataset._source, first)) as windows:
-            yield from read_ahead(decode, self._cut(windows), self.threads, depth)
+        if long_reads and isinstance(dataset, SourceDataset):
+            with closing(self._held(dataset._source, first, count)) as windows:
+                yield from ahead(partial(_decode, dataset), _cut(windows, batch, size))
+        else:
+            yield from ahead(fetch, range(first, count, size))
 
-    def _batches(self, first: int) -> Iterator[Ints]:
-        count = self.plan.count(self.rank, self.worker)
-        stride = self.batch * max(1, _PLANNED_AT_ONCE // self.batch)
-        for at in range(first, count, stride):
-            numbers = self.plan.records(self.rank, self.worker, at, min(at + stride, count))
-            yield from (numbers[i : i + self.batch] for i in range(0, len(numbers), self.batch))
-
-    def _cut(self, windows: Iterator[_Held]) -> Iterator[_Held]:
-        rest = _NOTHING
-        for window in windows:
-            window = rest.joined(window) if len(rest) else window
-            whole = len(window) - len(window) % self.batch
-            yield from (window.between(at, at + self.batch) for at in range(0, whole, self.batch))
-            rest = window.between(whole, len(window)).joined(_NOTHING)
-            del window  # The next step starts to load a third.
-        if len(rest):
-            yield rest
-
-    def _windows(self, source: RecordSource, first: int) -> Generator[_Held, None, None]:
+    def _held(self, source: RecordSource, first: int, count: int) -> Generator[Held, None, None]:
         """The next window loads while this one is in use."""
-        threads = max(1, self.threads)
-        if source.traits.remote:
-            threads = _REMOTE_PARTS_AT_ONCE
-        elif self.plan.start.shuffle == "none":
-            threads = 1  # One inflater, going straight on, inflates each byte once.
-        groups = self._groups(source, first)
+        threads = _REMOTE_PARTS_AT_ONCE if source.traits.remote else max(1, self.threads)
         loader = ThreadPoolExecutor(threads, "torchrecords-window")
+        windows = self._windows(source, first, count)
 
-        def load_next(_: object) -> _Held:
-            numbers = next(groups, None)
-            return _NOTHING if numbers is None else _load(source, numbers, loader)
+        def load_next(_: None) -> Held:
+            window = next(windows, None)
+            return load(source, window, loader) if window else NOTHING
 
-        with closing(read_ahead(load_next, repeat(None), min(1, self.threads), 1)) as windows:
+        with closing(read_ahead(load_next, repeat(None), min(1, self.threads), 1)) as loaded:
             try:
-                yield from iter(windows.__next__, _NOTHING)
+                yield from iter(loaded.__next__, NOTHING)
             finally:
                 loader.shutdown(cancel_futures=True)
 
-    def _groups(self, source: RecordSource, first: int) -> Iterator[Ints]:
-        count, width = self.plan.count(self.rank, self.worker), self.plan.geometry.window
+    def _windows(self, source: RecordSource, first: int, count: int) -> Iterator[Window]:
         while first < count:
-            numbers = self.plan.window(self.rank, self.worker, first, min(first + width, count))
-            first += len(numbers)
+            window = self.plan.window(self.rank, self.worker, first)
+            first += len(window.picks)
             # Windows are sized by the mean record. One of much larger records is read in pieces.
-            sample = numbers[:: max(1, len(numbers) // _SIZE_SAMPLES)]
-            pieces = round(source.sizes(sample).mean() * len(numbers) / self.window_bytes + 0.25)
-            yield from np.array_split(numbers, min(len(numbers), max(1, pieces)))
+            sample: Ints = window.records[:: max(1, len(window.records) // _SIZE_SAMPLES)]
+            excess = source.sizes(sample).mean() * len(window.records) / self.window_bytes
+            pieces = min(round(excess + 0.25), len(window.picks))
+            if pieces > 1:
+                yield from map(Window.of, np.array_split(window.records[window.picks], pieces))
+            else:
+                yield window
 
 
-def _load(source: RecordSource, numbers: Ints, loader: ThreadPoolExecutor) -> _Held:
-    order = np.argsort(numbers)
-    ordered = numbers[order]
-    stride = max(1, int(_PART_BYTES / max(1, source.traits.record_bytes)))
-    cuts = list(pairwise([*range(0, len(order), stride), len(order)]))
-    table = np.empty((4, len(numbers)), np.int64)
-    table[0] = numbers
+def _decode(dataset: SourceDataset, held: Held) -> Fetch:
+    return dataset._decode(*held.gathered()), len(held)
 
-    def read(part: int) -> Buffer:
-        rows = slice(*cuts[part])
-        records, places = source.read(ordered[rows]), order[rows]
-        table[1, places], table[2, places], table[3, places] = part, records.starts, records.sizes
-        return records.buffer
 
-    return _Held(list(loader.map(read, range(len(cuts)))), table)
+def _cut(windows: Iterator[Held], batch: int, size: int) -> Iterator[Held]:
+    """Pieces of up to `size` records. A batch may begin in one window and end in a later one."""
+    rest = NOTHING
+    for window in windows:
+        start = min(len(window), -len(rest) % batch)
+        whole = len(window) - (len(window) - start) % batch
+        rest = rest.copied_with(window.between(0, start))
+        if len(rest) == batch:
+            yield rest
+            rest = NOTHING
+        yield from (window.between(at, min(at + size, whole)) for at in range(start, whole, size))
+        rest = rest.copied_with(window.between(whole, len(window)))
+        del window  # The next step starts to load a third.
+    if len(rest):
+        yield rest

@@ -13,6 +13,8 @@ from .._kernels.arrays import Ints
 from .._order.mixing import draw
 from .base import RecordDataset, require_record_dataset
 
+_Fetched = list[tuple[RecordDataset, Ints, Any]]  # Each source, its rows, and what it fetched.
+
 
 class MixedDataset(RecordDataset):
     """A fixed sequence of `length` draws, each from a source chosen in proportion to `weights`.
@@ -78,10 +80,18 @@ class MixedDataset(RecordDataset):
         dataset, _, records = next(self._draw(np.array([number])))
         return dataset._locate(int(records[0]))
 
-    def _fetch(self, numbers: Ints) -> list[tuple[RecordDataset, Ints, Any]]:
+    def _fetch(self, numbers: Ints) -> _Fetched:
         return [(source, rows, source._fetch(drawn)) for source, rows, drawn in self._draw(numbers)]
 
-    def _samples(self, fetched: list[tuple[RecordDataset, Ints, Any]], count: int) -> list[Any]:
+    def _between(self, fetched: _Fetched, start: int, stop: int) -> _Fetched:
+        parts = []
+        for source, rows, part in fetched:
+            first, last = np.searchsorted(rows, [start, stop]).tolist()
+            if first < last:
+                parts.append((source, rows[first:last] - start, source._between(part, first, last)))
+        return parts
+
+    def _samples(self, fetched: _Fetched, count: int) -> list[Any]:
         samples: list[Any] = [None] * count
         for source, rows, part in fetched:
             for row, sample in zip(rows.tolist(), source._samples(part, len(rows)), strict=True):

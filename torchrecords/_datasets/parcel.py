@@ -1,20 +1,19 @@
 """Sending a batch from a worker in one piece.
 
-torch gives every storage a shared-memory segment and passes its descriptor over a socket, which
-takes longer than reading and parsing a small batch.
+torch gives every storage a shared-memory segment, passes its descriptor over a socket, and has both
+processes fault its pages in. That takes longer than reading and parsing the batch.
 """
 
-import io
+import os
 import pickle
-from multiprocessing.reduction import ForkingPickler
+from contextlib import suppress
+from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
 _FITS_THE_PIPE = 256 << 10
-_ALIGNMENT = 64
 
 
 class Parcel(dict[str, Any]):
@@ -26,7 +25,7 @@ def for_the_trip(batch: Any) -> Any:
 
 
 class _Packer(pickle.Pickler):
-    """Pickles tensors as out-of-band buffers."""
+    """Pickles a tensor as its bytes, which are written and read back without a further copy."""
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is not torch.Tensor or value.layout != torch.strided or not value.is_cpu:
@@ -38,40 +37,33 @@ class _Packer(pickle.Pickler):
         return _tensor_over, (memory, value.dtype, tuple(value.shape))
 
 
-def _tensor_over(memory: Any, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-    # Each gets a storage of its own, as torch.save refuses one that is viewed as several types.
+def _tensor_over(memory: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
     return torch.frombuffer(memory, dtype=dtype).view(shape)
 
 
+class _Pieces(list[Any]):
+    """A file that keeps what is written to it, uncopied."""
+
+    write = list.append
+
+
 def _pack(parcel: Parcel) -> tuple[Any, ...]:
-    stream, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-    _Packer(stream, 5, buffer_callback=buffers.append).dump(dict(parcel))
-    pieces = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
-    spans, size = [], 0
-    for piece in pieces:
-        spans.append((size, size + len(piece)))
-        size += len(piece) + -len(piece) % _ALIGNMENT
-    carrier = _carrier(size)
-    memory = np.asarray(carrier)
-    for piece, (start, end) in zip(pieces, spans, strict=True):
-        memory[start:end] = np.frombuffer(piece, np.uint8)
-    return _unpack, (carrier, spans)
+    pieces = _Pieces()
+    _Packer(pieces, 5).dump(dict(parcel))
+    large = sum(memoryview(piece).nbytes for piece in pieces) > _FITS_THE_PIPE
+    if large and hasattr(os, "memfd_create"):
+        # An error on the queue's thread would leave the loader waiting, and the pipe always works.
+        with suppress(OSError), open(os.memfd_create("torchrecords"), "wb") as file:
+            file.writelines(pieces)
+            file.flush()
+            return _unpack, (DupFd(file.fileno()),)
+    return pickle.loads, (b"".join(pieces),)
 
 
-def _carrier(size: int) -> torch.Tensor | bytearray:
-    if size > _FITS_THE_PIPE:
-        try:
-            storage = torch.UntypedStorage._new_shared(size)  # type: ignore[no-untyped-call]
-            return torch.empty(0, dtype=torch.uint8).set_(storage)
-        except RuntimeError:
-            pass  # Shared memory is full. An error on this thread would leave the loader waiting.
-    return bytearray(size)
-
-
-def _unpack(carrier: torch.Tensor | bytearray, spans: list[tuple[int, int]]) -> Any:
-    memory = np.asarray(carrier)
-    stream, *buffers = (memory[start:end].data for start, end in spans)
-    return pickle.loads(stream, buffers=buffers)
+def _unpack(descriptor: Any) -> Any:
+    with open(descriptor.detach(), "rb") as file:
+        file.seek(0)
+        return pickle.load(file)
 
 
 ForkingPickler.register(Parcel, _pack)

@@ -24,7 +24,6 @@ from .start import Start
 
 _DEFAULT_WINDOW = 64 << 20
 _MOST_THREADS = 4
-_SAMPLES_AT_ONCE, _SAMPLE_BYTES_AT_ONCE = 256, 4 << 20
 
 
 class IterableRecordDataset(IterableDataset[Any]):
@@ -118,12 +117,8 @@ class IterableRecordDataset(IterableDataset[Any]):
         threads = self._threads
         if threads is None:
             threads = max(1, min(_MOST_THREADS, usable_cores() // workers))
-        fitting = int(_SAMPLE_BYTES_AT_ONCE / max(1, self.dataset._traits.record_bytes))
-        batch = self._batch or max(1, min(_SAMPLES_AT_ONCE, fitting))
         plan = self._plan(self._start.for_iteration(in_worker=bool(info)), workers)
-        return _Epoch(
-            self, Feed(self.dataset, plan, rank, worker, batch, threads, self._window_bytes)
-        )
+        return _Epoch(self, Feed(self.dataset, plan, rank, worker, threads, self._window_bytes))
 
     def _rank(self) -> tuple[int, int]:
         inherited = self._parents_rank if get_worker_info() else None
@@ -183,12 +178,16 @@ class _Epoch(Iterator[Any]):
 
 def _items(feed: Feed, first: int, batched: bool) -> Generator[Any, None, None]:
     """Transforms run here, on the caller's thread and in order, so they need not be thread-safe."""
+    dataset, size = feed.dataset, feed.plan.deal.batch
     with closing(feed.fetches(first)) as fetches:
         for fetched, count in fetches:
-            if batched:
-                yield feed.dataset._batch(fetched, count)
-            else:
-                yield from map(opened, feed.dataset._samples(fetched, count))
+            for start in range(0, count, size):
+                stop = min(start + size, count)
+                part = dataset._between(fetched, start, stop)
+                if batched:
+                    yield dataset._batch(part, stop - start)
+                else:
+                    yield opened(dataset._samples(part, 1)[0])
 
 
 def _warn_if_sharded_again() -> None:

@@ -51,6 +51,17 @@ def take(column: Any, rows: Ints) -> Any:
     return column.take(rows, axis=0)
 
 
+def between(column: Any, start: int, stop: int) -> Any:
+    """A view of some neighbouring rows."""
+    if isinstance(column, dict):
+        return {key: between(inner, start, stop) for key, inner in column.items()}
+    if isinstance(column, Varying):
+        offsets = column.offsets[start : stop + 1]
+        values = between(column.values, offsets[0], offsets[-1])
+        return Varying(values, offsets - offsets[0], column.pad)
+    return column[start:stop]
+
+
 def concatenate(columns: Sequence[Any]) -> Any:
     """Columns with one `signature`, end to end."""
     first = columns[0]

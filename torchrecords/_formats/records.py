@@ -20,21 +20,26 @@ class Records:
     @classmethod
     def of(cls, payloads: list[bytes]) -> "Records":
         sizes = np.array([len(payload) for payload in payloads], np.int64)
-        return cls(np.frombuffer(b"".join(payloads), np.uint8), offsets_of(sizes)[:-1], sizes)
+        return cls(
+            np.frombuffer(bytearray().join(payloads), np.uint8), offsets_of(sizes)[:-1], sizes
+        )
 
     @classmethod
     def gathered(cls, sources: list[Buffer], which: Ints, starts: Ints, sizes: Ints) -> "Records":
         """A copy of some ranges, back to back."""
         offsets = offsets_of(sizes)
         buffer = np.empty(offsets[-1], np.uint8)
-        copy_ranges(sources, which, starts, sizes, buffer)
+        copy_ranges(sources, which, starts, sizes, offsets[:-1], buffer)
         return cls(buffer, offsets[:-1], sizes)
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def joined(self) -> Bytes:
-        """A copy of the records' bytes, in order and with nothing between them."""
+        """The records' bytes, in order and with nothing between them."""
+        offsets = offsets_of(self.sizes)
+        if offsets[-1] == len(self.buffer) and (self.starts == offsets[:-1]).all():
+            return self.buffer
         which = np.zeros(len(self), np.int64)
         return self.gathered([self.buffer], which, self.starts, self.sizes).buffer
 

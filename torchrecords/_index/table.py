@@ -2,21 +2,41 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._errors import CorruptRecordError, RecordError, RowError
 from .._formats.fixed import FixedFormat
 from .._formats.records import Place, Records, Traits, describe_files
-from .._kernels.arrays import Buffer, Ints, offsets_of, runs_of
+from .._kernels.arrays import Array, Buffer, Ints, offsets_of, runs_of
 from .._kernels.frames import FRAMING, MAX_RECORD
 from .._storage.access import gather
+from .._storage.base import Ranges
 from .._storage.inflated import Inflated, Meter
 from .._storage.location import Location
 from .damage import warn_of_damage
 from .opening import Opener, Shard
 from .parallel import for_each_file
+
+
+class _Request(NamedTuple):
+    """Record numbers in the order of reading: by file, and by offset where a seek is dear."""
+
+    files: list[int]
+    which: Ints  # Of those files.
+    local: Ints  # The number in that file.
+    rows: Ints | None = None  # Where each stood in the order asked, if that was another.
+
+    def as_asked(self, values: Array) -> Array:
+        if self.rows is None:
+            return values
+        asked = np.empty_like(values)
+        asked[self.rows] = values
+        return asked
+
+    def as_read(self, values: Ints) -> Ints:
+        return values if self.rows is None else values[self.rows]
 
 
 class RecordTable:
@@ -58,54 +78,48 @@ class RecordTable:
         return hashlib.sha256(" ".join(map(str, words)).encode()).hexdigest()
 
     def read(self, numbers: Ints) -> Records:
-        """Reads go in file order, so that neighbours merge; the result is in the order asked."""
         if not len(numbers):
             return Records.of([])
-        order = np.argsort(numbers)
-        files, which, local = self._split(numbers[order])
+        request = self._request(numbers)
         while True:
-            shards = [self._shards[file] or self._open(file) for file in files]
+            shards = [self._shards[file] or self._open(file) for file in request.files]
             try:
-                records = self._read(shards, which, local)
-                break
+                return self._read(shards, request)
             except RecordError as error:
-                suspects = [i for i, shard in enumerate(shards) if shard.file.name == error.path]
-                self._repair_or_raise([(files[i], shards[i]) for i in suspects], error)
-        starts, sizes = np.empty_like(order), np.empty_like(order)
-        starts[order], sizes[order] = records.starts, records.sizes
-        return Records(records.buffer, starts, sizes)
+                pairs = zip(request.files, shards, strict=True)
+                self._repair_or_raise([p for p in pairs if p[1].file.name == error.path], error)
 
     def sizes(self, numbers: Ints) -> Ints:
-        order = np.argsort(numbers)
-        files, which, local = self._split(numbers[order])
-        sizes = np.empty_like(order)
-        sizes[order] = self._extents([self.shard(file) for file in files], which, local)[1]
-        return sizes.clip(0, MAX_RECORD)
+        request = self._request(numbers)
+        _, sizes = self._extents([self.shard(file) for file in request.files], request)
+        return request.as_asked(sizes).clip(0, MAX_RECORD)
 
     def locate(self, number: int) -> Place:
-        (file,), which, local = self._split(np.array([number]))
-        shard = self.shard(file)
+        request = self._request(np.array([number]))
+        shard = self.shard(request.files[0])
         if shard.index and not shard.index.was_sound:
-            shard = self._open(file, thorough=True)
-        return Place(
-            shard.file.name, int(local[0]), int(self._extents([shard], which, local)[0][0])
-        )
+            shard = self._open(request.files[0], thorough=True)
+        starts, _ = self._extents([shard], request)
+        return Place(shard.file.name, int(request.local[0]), int(starts[0]))
 
     def shard(self, file: int) -> Shard:
         return self._shards[file] or self._open(file)
 
-    def _split(self, numbers: Ints) -> tuple[list[int], Ints, Ints]:
-        """For numbers in order: their files, which of those each is in, and its number there."""
-        first, last = np.searchsorted(self._firsts, numbers[[0, -1]], "right").tolist()
-        if first == last:
-            return [first - 1], np.zeros_like(numbers), numbers - self._firsts[first - 1]
+    def _request(self, numbers: Ints) -> _Request:
+        first, last = np.searchsorted(
+            self._firsts, [numbers.min(), numbers.max()], "right"
+        ).tolist()
+        if first == last and not self.traits.compressed and not self.traits.remote:
+            return _Request([first - 1], np.zeros_like(numbers), numbers - self._firsts[first - 1])
+        order = np.argsort(numbers)
+        numbers = numbers[order]
         files = np.searchsorted(self._firsts, numbers, "right") - 1
         runs = runs_of(files)
         which = np.repeat(np.arange(len(runs) - 1), np.diff(runs))
-        return files[runs[:-1]].tolist(), which, numbers - self._firsts[files]
+        return _Request(files[runs[:-1]].tolist(), which, numbers - self._firsts[files], order)
 
-    def _extents(self, shards: list[Shard], which: Ints, local: Ints) -> tuple[Ints, Ints]:
-        format = self._opener.format
+    def _extents(self, shards: list[Shard], request: _Request) -> tuple[Ints, Ints]:
+        format, (_, which, local, _) = self._opener.format, request
         if isinstance(format, FixedFormat):
             return format.starts(local), np.full_like(local, format.record_bytes)
         bounds = [shard.index.bounds for shard in shards if shard.index]
@@ -114,25 +128,27 @@ class RecordTable:
         pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
         return pairs[::2].copy(), pairs[1::2] - pairs[::2]
 
-    def _read(self, shards: list[Shard], which: Ints, local: Ints) -> Records:
-        storages = [shard.storage for shard in shards]
-        starts, sizes = self._extents(shards, which, local)
+    def _read(self, shards: list[Shard], request: _Request) -> Records:
+        storages, which = [shard.storage for shard in shards], request.which
+        starts, sizes = self._extents(shards, request)
+        # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
+        room = np.array([storage.size for storage in storages])[which] - sizes
+        wild = (sizes.view(np.uint64) > MAX_RECORD + FRAMING) | (starts < 0) | (starts > room)
         try:
-            # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
-            room = np.array([storage.size for storage in storages])[which] - sizes
-            wild = (sizes.view(np.uint64) > MAX_RECORD + FRAMING) | (starts < 0) | (starts > room)
             if wild.any():
                 problem = "the index puts it outside the file. Run `torchrecords index --force`."
-                raise RowError(int(wild.argmax()), problem, CorruptRecordError)
-            buffer, offsets = gather(storages, which, starts, sizes)
-            return self._opener.format.unwrap(buffer, offsets, sizes)
+                raise RowError(int(request.as_asked(wild).argmax()), problem, CorruptRecordError)
+            asked_sizes = request.as_asked(sizes)
+            targets = offsets_of(asked_sizes)[:-1]
+            buffer = gather(storages, Ranges(which, starts, sizes, request.as_read(targets)))
+            return self._opener.format.unwrap(buffer, targets, asked_sizes)
         except RowError as fault:
-            row = fault.row
+            row = int(request.as_asked(np.arange(len(which)))[fault.row])
             error = fault.kind(fault.problem, storages[which[row]].name)
         except RecordError as fault:
             named = np.array([storage.name == fault.path for storage in storages])[which]
             row, error = int((named & (starts + sizes > (fault.offset or 0))).argmax()), fault
-        raise error._at(int(local[row]), int(starts[row]))
+        raise error._at(int(request.local[row]), int(starts[row]))
 
     def _repair_or_raise(self, suspects: list[tuple[int, Shard]], error: RecordError) -> None:
         """A failed read may be the index's fault, which is mended, or the data's."""

@@ -10,7 +10,7 @@ from .._errors import StaleIndexError, printable
 from .._kernels.arrays import Ints
 from .._kernels.frames import FRAMING, HEADER, MAX_RECORD, stated_length
 from .._storage.access import gather
-from .._storage.base import StoredFile
+from .._storage.base import Ranges, StoredFile
 from .._storage.publish import published
 from .file import Index, Summary
 from .scan import Spools
@@ -43,7 +43,9 @@ def import_text(file: StoredFile, path: str, spools: Spools) -> Summary:
         due = np.append(end, ends[:-1])
         wrong = (starts != due) | (ends > file.size) | (sizes < FRAMING) | (sizes > MAX_RECORD)
         if not wrong.any():
-            headers, at = gather([file], np.zeros_like(due), starts, np.full_like(due, HEADER.size))
+            at = np.arange(len(due)) * HEADER.size
+            each = np.full_like(due, HEADER.size)
+            headers = gather([file], Ranges(np.zeros_like(due), starts, each, at))
             wrong = np.array([stated_length(headers[i:]) for i in at.tolist()]) != sizes - FRAMING
         if wrong.any():
             row = int(wrong.argmax())

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Ints = NDArray[np.int64]
+Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 Buffer = bytes | bytearray | memoryview | Array
 

@@ -1,29 +1,31 @@
-"""Gathering byte ranges back to back: the twin of `native/ranges.c`.
+"""Gathering byte ranges into one buffer: the twin of `native/ranges.c`.
 
-Range i is `sizes[i]` bytes from `starts[i]` in source number `which[i]`.
+Range i is `sizes[i]` bytes from `starts[i]` in source number `which[i]`. It goes to `targets[i]`.
 """
 
 import os
 
+import numpy as np
+
 from .arrays import Buffer, Bytes, Ints, view_of
 
 
-def read_ranges(files: Ints, which: Ints, starts: Ints, sizes: Ints, out: Bytes) -> tuple[int, int]:
+def read_ranges(
+    files: Ints, which: Ints, starts: Ints, sizes: Ints, targets: Ints, out: Bytes
+) -> tuple[int, int]:
     """Fill `out` from open files, given as rows of (descriptor, size, modification time in ns).
 
     Returns (-1, 0), or the first file that failed and its errno: 0 if it was short or has changed.
     """
-    rest = view_of(out)
     source = -1
     try:
-        for source, start, size in zip(
-            which.tolist(), starts.tolist(), sizes.tolist(), strict=True
-        ):
-            while size:
-                got = os.preadv(files[source, 0], [rest[:size]], start)
+        for source, start, size, target in np.stack([which, starts, sizes, targets], 1).tolist():
+            rest = view_of(out)[target : target + size]
+            while rest:
+                got = os.preadv(files[source, 0], [rest], start + size - len(rest))
                 if not got:
                     return source, 0
-                rest, start, size = rest[got:], start + got, size - got
+                rest = rest[got:]
         for source in dict.fromkeys(which.tolist()):
             now = os.fstat(files[source, 0])
             if [now.st_size, now.st_mtime_ns] != files[source, 1:].tolist():
@@ -33,13 +35,13 @@ def read_ranges(files: Ints, which: Ints, starts: Ints, sizes: Ints, out: Bytes)
     return -1, 0
 
 
-def copy_ranges(sources: list[Buffer], which: Ints, starts: Ints, sizes: Ints, out: Bytes) -> None:
+def copy_ranges(
+    sources: list[Buffer], which: Ints, starts: Ints, sizes: Ints, targets: Ints, out: Bytes
+) -> None:
     """Fill `out` from buffers."""
-    views = [view_of(source) for source in sources]
-    rest = view_of(out)
-    for source, start, size in zip(which.tolist(), starts.tolist(), sizes.tolist(), strict=True):
-        rest[:size] = views[source][start : start + size]
-        rest = rest[size:]
+    views, view = [view_of(source) for source in sources], view_of(out)
+    for source, start, size, target in np.stack([which, starts, sizes, targets], 1).tolist():
+        view[target : target + size] = views[source][start : start + size]
 
 
 def split_bytes(buffer: Buffer, starts: Ints, sizes: Ints) -> list[bytes]:

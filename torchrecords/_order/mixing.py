@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._kernels.arrays import Array, Ints
-from .permutation import Words, make_key, permute, scramble
+from .._kernels.arrays import Array, Ints, Words
+from .._kernels.permutation import scramble
+from .permutation import make_key, permute
 
 _ROUND_BITS = 8
 

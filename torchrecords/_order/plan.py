@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from .._kernels.arrays import Ints
 from .deal import Deal
 from .permutation import make_key, permute
-from .window import Geometry, WindowOrder
+from .window import Geometry, Window, WindowOrder
 
 MOST_DEALS = 48  # Keeps a state under 4 KB. Past it the last deal's order is kept, and read slowly.
 
@@ -65,36 +63,33 @@ class Plan:
 
     def count(self, rank: int, worker: int) -> int:
         """How many records a lane yields."""
-        deal = self.deal
-        has_last_step = worker == deal.full_steps % deal.workers
-        own = int(deal.dealt(deal.end)[rank * deal.workers + worker])
-        return own + has_last_step * self.padding(rank)
+        has_last_step = worker == self.deal.full_steps % self.deal.workers
+        return self._own(rank, worker) + has_last_step * self.padding(rank)
 
     def records(self, rank: int, worker: int, first: int, stop: int) -> Ints:
         """A lane's record numbers from its item `first` to `stop`."""
         return self._records_at(self.deal.positions(rank, worker, first, stop))
 
-    def window(self, rank: int, worker: int, first: int, stop: int) -> Ints:
-        """As `records`, but ending early where a window does."""
-        positions = self.deal.positions(rank, worker, first, stop)
-        if self._windows and self._own_lanes:
-            positions = positions[: self._windows.same_window(positions)]
-        return self._records_at(positions)
+    def window(self, rank: int, worker: int, first: int) -> Window:
+        """The records to hold in memory next, from a lane's item `first` on."""
+        own = self._own(rank, worker)
+        if self._windows and self._own_lanes and first < own:
+            return self._windows.window_at(
+                int(self.deal.positions(rank, worker, first, first + 1)[0])
+            )
+        stop = min(first + self.geometry.window, self.count(rank, worker))
+        return Window.of(self.records(rank, worker, first, stop))
 
     def rank_records(self, rank: int) -> Ints:
         """A rank's record numbers, in the order that its workers deliver them."""
         count = sum(self.count(rank, worker) for worker in range(self.deal.workers))
         return self._records_at(self.deal._replace(workers=1).positions(rank, 0, 0, count))
 
+    def _own(self, rank: int, worker: int) -> int:
+        return int(self.deal.dealt(self.deal.end)[rank * self.deal.workers + worker])
+
     def _records_at(self, positions: Ints) -> Ints:
-        if self.start.shuffle == "none":
-            return positions
-        records = np.empty_like(positions)
-        for at in range(0, len(positions), 32_768):  # Pieces whose temporaries stay in cache.
-            piece = positions[at : at + 32_768]
-            records[at : at + 32_768] = (
-                self._windows.records(piece)
-                if self._windows
-                else permute(piece, self._size, self._key)
-            )
-        return records
+        if self._windows:
+            return self._windows.records(positions)
+        shuffled = self.start.shuffle == "global"
+        return permute(positions, self._size, self._key) if shuffled else positions

@@ -34,9 +34,21 @@ class Geometry(NamedTuple):
     ) -> "Geometry":
         # A block costs a request, or the inflation of what lies between it and its checkpoint.
         shortest = 4 * _MIB if compressed and remote else _MIB if compressed or remote else 4096
-        block_bytes = min(max(shortest, window_bytes // 1024), window_bytes // 2)
+        most_blocks = 32 if compressed else 512
+        block_bytes = min(max(shortest, window_bytes // most_blocks), window_bytes // 2)
         window = max(1, int(window_bytes / (record_bytes + _BOOKKEEPING)))
         return cls(max(1, min(int(block_bytes / max(1, record_bytes)), window // 2)), window)
+
+
+class Window(NamedTuple):
+    """Records that are read together, in long runs, and delivered as `records[picks]`."""
+
+    records: Ints
+    picks: Ints
+
+    @classmethod
+    def of(cls, delivered: Ints) -> "Window":
+        return cls(*np.unique(delivered, return_inverse=True))
 
 
 class WindowOrder:
@@ -48,36 +60,38 @@ class WindowOrder:
         self._firsts = offsets_of(self._dealt(deals[0], size))
 
     def records(self, positions: Ints) -> Ints:
-        starts, widths, offsets = self._windows(positions)
+        starts, widths, offsets, _ = self._places(positions)
         slots = np.empty_like(positions)
         for rows in _groups(starts):
             start, width = int(starts[rows][0]), int(widths[rows][0])
             slots[rows] = start + permute(offsets[rows], width, make_key(*self._label, start))
         return self._records_in(slots)
 
-    def same_window(self, positions: Ints) -> int:
-        """How many of `positions`, from the first on, lie in one window. They are of one lane."""
-        low, high = 1, len(positions)
-        while low < high:  # A lane never returns to a window, so this can bisect, 64 ways.
-            probes = np.linspace(low, high - 1, 64).astype(np.int64)
-            starts = self._windows(positions[np.append(0, probes)])[0]
-            inside = starts[1:] == starts[0]
-            low = int(probes[inside].max(initial=low - 1)) + 1
-            high = int(probes[~inside].min(initial=high))
-        return low
+    def window_at(self, position: int) -> Window:
+        """The rest of a position's window, as far as the last deal gives it to the same lane."""
+        start, width, offset, room = (int(a[0]) for a in self._places(np.array([position])))
+        picks = permute(np.arange(offset, offset + room), width, make_key(*self._label, start))
+        if room < width:
+            return Window.of(self._records_in(start + picks))
+        return Window(self._records_in(np.arange(start, start + width)), picks)
 
     def _dealt(self, deal: Deal, position: int) -> Ints:
         """As Deal.dealt, with one more lane for the positions that the deal drops."""
         return np.append(deal.dealt(position), max(0, position - deal.end))
 
-    def _windows(self, positions: Ints) -> tuple[Ints, Ints, Ints]:
-        """Each position's window, as its first slot and its width, and its offset in it."""
+    def _places(self, positions: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+        """For each position: its window's first slot and width, its offset in that window, and how
+        many offsets from there on its lane takes one after another.
+        """
         last = self._deals[-1]
         lanes, offsets = last.lanes(positions)
         dropped = np.flatnonzero(positions >= last.end)
         lanes[dropped], offsets[dropped] = last.ranks * last.workers, positions[dropped] - last.end
+        room = np.full_like(positions, self._size)
         for later, earlier in pairwise(reversed(self._deals)):
-            among_left = offsets_of(self._dealt(later, self._size))[lanes] + offsets
+            lengths = self._dealt(later, self._size)
+            room = np.minimum(room, lengths[lanes] - offsets)
+            among_left = offsets_of(lengths)[lanes] + offsets
             used = self._dealt(earlier, later.start)
             firsts = offsets_of(self._dealt(earlier, self._size) - used)
             lanes = np.searchsorted(firsts, among_left, "right") - 1
@@ -87,7 +101,8 @@ class WindowOrder:
         widths = (-(-lengths // windows))[lanes]  # Even widths, so that no lane ends in a sliver.
         inside = offsets % widths
         starts = self._firsts[lanes] + offsets - inside
-        return starts, np.minimum(widths, self._firsts[lanes + 1] - starts), inside
+        widths = np.minimum(widths, self._firsts[lanes + 1] - starts)
+        return starts, widths, inside, np.minimum(room, widths - inside)
 
     def _records_in(self, slots: Ints) -> Ints:
         """A short block stays last. Turning the whole row moves the blocks' edges every epoch."""

@@ -7,8 +7,8 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from .._kernels.arrays import Bytes, Ints, offsets_of, runs_of
-from .base import Job, Storage, StoredFile
+from .._kernels.arrays import Bytes, runs_of
+from .base import Job, Ranges, Storage, StoredFile
 from .local import LocalFile, read_local
 from .location import Location
 from .remote import RemoteFile, fetch
@@ -29,22 +29,19 @@ def read_whole(location: Location) -> bytes:
         return file.read()
 
 
-def gather(
-    storages: Sequence[Storage], which: Ints, starts: Ints, sizes: Ints
-) -> tuple[Bytes, Ints]:
-    """Ranges, sorted by storage and then by start, in one new buffer; and where each begins."""
-    offsets = offsets_of(sizes)
-    out = np.empty(offsets[-1], np.uint8)
+def gather(storages: Sequence[Storage], ranges: Ranges) -> Bytes:
+    """The ranges in one new buffer. They are sorted by storage and, unless local, by start."""
+    out = np.empty(ranges.sizes.sum(), np.uint8)
     if set(map(type, storages)) == {LocalFile}:
-        read_local(cast(Sequence[LocalFile], storages), which, starts, sizes, out)
-        return out, offsets[:-1]
+        read_local(cast(Sequence[LocalFile], storages), ranges, out)
+        return out
     jobs: list[Job] = []
-    for a, b in pairwise(runs_of(which).tolist()):
-        jobs += storages[which[a]].jobs(starts[a:b], sizes[a:b], out[offsets[a] : offsets[b]])
+    for storage, (first, stop) in zip(storages, pairwise(runs_of(ranges.which)), strict=True):
+        jobs += storage.jobs(ranges.between(first, stop), out)
     remote = any(storage.remote for storage in storages)
     run_all(jobs, remote)
     run_all([storage.confirm for storage in storages], remote)
-    return out, offsets[:-1]
+    return out
 
 
 def run_all(jobs: Sequence[Callable[[], _T]], remote: bool) -> list[_T]:

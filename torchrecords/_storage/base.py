@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import StaleIndexError
 from .._kernels import copy_ranges
-from .._kernels.arrays import Bytes, Ints, offsets_of
+from .._kernels.arrays import Bytes, Ints
 from .location import Location
 
 SAMPLE_BYTES = 8192  # Of the head and of the tail, in a fingerprint. Part of the index format.
@@ -19,6 +20,20 @@ _WORTH_READING_THROUGH = 32 << 10
 
 Job = Callable[[], None]
 Reader = Callable[[int, int], bytes]
+
+
+class Ranges(NamedTuple):
+    """Range i is `sizes[i]` bytes from `starts[i]` in storage `which[i]`, for `targets[i]`."""
+
+    which: Ints
+    starts: Ints
+    sizes: Ints
+    targets: Ints
+
+    def between(self, first: int, stop: int) -> "Ranges":
+        """Some of the ranges, with their storages numbered from 0 again."""
+        which, *rest = (array[first:stop] for array in self)
+        return Ranges(which - which[0], *rest)
 
 
 def changed(path: str, how: str) -> StaleIndexError:
@@ -42,22 +57,19 @@ class Storage(ABC):
     def confirm(self) -> None:
         """Raise StaleIndexError if what was read so far may have come from another file."""
 
-    def jobs(self, starts: Ints, sizes: Ints, out: Bytes) -> list[Job]:
-        """Independent reads that together fill `out` with the ranges, which are in order."""
-        ends = starts + sizes
-        apart = starts[1:] - ends[:-1] > _WORTH_READING_THROUGH
+    def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
+        """Independent reads that together put the ranges, which are in order, into `out`."""
+        _, starts, sizes, _ = ranges
+        apart = starts[1:] - (starts + sizes)[:-1] > _WORTH_READING_THROUGH
         too_long = np.diff((starts - starts[0]) // _LONGEST_READ) != 0
         cuts = [0, *(np.flatnonzero(apart | too_long) + 1).tolist(), len(starts)]
-        offsets = offsets_of(sizes)
-        return [
-            partial(self._read_run, starts[a:b], sizes[a:b], out[offsets[a] : offsets[b]])
-            for a, b in pairwise(cuts)
-        ]
+        return [partial(self._read_run, ranges.between(a, b), out) for a, b in pairwise(cuts)]
 
-    def _read_run(self, starts: Ints, sizes: Ints, out: Bytes) -> None:
+    def _read_run(self, ranges: Ranges, out: Bytes) -> None:
+        which, starts, sizes, targets = ranges
         first = int(starts.min())
         data = self.read(first, int((starts + sizes).max()) - first)
-        copy_ranges([data], np.zeros_like(starts), starts - first, sizes, out)
+        copy_ranges([data], which, starts - first, sizes, targets, out)
 
 
 class StoredFile(Storage):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._errors import CorruptRecordError
-from .._kernels.arrays import Bytes, Ints
+from .._kernels.arrays import Bytes
 from .._kernels.crc import crc32c
-from .base import Job, Storage
+from .base import Job, Ranges, Storage
 from .checkpoints import PAGE
 from .compression import Codec
 from .cursor import Checkpoint, Cursor
@@ -62,9 +62,9 @@ class Inflated(Storage):
     def confirm(self) -> None:
         """The page CRCs have done so already."""
 
-    def jobs(self, starts: Ints, sizes: Ints, out: Bytes) -> list[Job]:
-        self._meter.asked += len(out)
-        return super().jobs(starts, sizes, out)
+    def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
+        self._meter.asked += int(ranges.sizes.sum())
+        return super().jobs(ranges, out)
 
     def read(self, offset: int, size: int) -> bytes:
         end = min(offset + size, self.size)

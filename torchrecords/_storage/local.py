@@ -13,8 +13,8 @@ import numpy as np
 
 from .._errors import printable
 from .._kernels import copy_ranges, read_ranges
-from .._kernels.arrays import Buffer, Bytes, Ints
-from .base import Job, StoredFile, changed
+from .._kernels.arrays import Buffer, Bytes
+from .base import Job, Ranges, StoredFile, changed
 from .location import Location
 from .mapping import map_file
 
@@ -63,8 +63,8 @@ class LocalFile(StoredFile):
     def confirm(self) -> None:
         self._check(self._open())
 
-    def jobs(self, starts: Ints, sizes: Ints, out: Bytes) -> list[Job]:
-        return [partial(read_local, [self], np.zeros_like(starts), starts, sizes, out)]
+    def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
+        return [partial(read_local, [self], ranges, out)]
 
     def mapping(self) -> Bytes:
         """The whole file, mapped. Touching it after the file has shrunk kills the process."""
@@ -110,31 +110,25 @@ class LocalFile(StoredFile):
                 oldest._descriptor = None
 
 
-def read_local(
-    files: Sequence[LocalFile], which: Ints, starts: Ints, sizes: Ints, out: Bytes
-) -> None:
-    """Fill `out` with ranges of local files. `which` numbers the files, in order."""
+def read_local(files: Sequence[LocalFile], ranges: Ranges, out: Bytes) -> None:
+    """Put ranges into `out`. They are sorted by file, and every file has some."""
     most = _descriptor_budget() // 4  # Several threads may each hold this many beyond the budget.
     if len(files) > most:
-        half = len(files) // 2
-        cut = int(np.searchsorted(which, half))
-        filled = int(sizes[:cut].sum())
-        read_local(files[:half], which[:cut], starts[:cut], sizes[:cut], out[:filled])
-        read_local(files[half:], which[cut:] - half, starts[cut:], sizes[cut:], out[filled:])
+        for first in range(0, len(files), most):
+            start, stop = np.searchsorted(ranges.which, [first, first + most])
+            read_local(files[first : first + most], ranges.between(start, stop), out)
     elif files[0].mapped:
         mappings: list[Buffer] = [file.mapping() for file in files]
-        copy_ranges(mappings, which, starts, sizes, out)
+        copy_ranges(mappings, *ranges, out)
     else:
-        _pread_ranges(files, which, starts, sizes, out)
+        _pread_ranges(files, ranges, out)
 
 
-def _pread_ranges(
-    files: Sequence[LocalFile], which: Ints, starts: Ints, sizes: Ints, out: Bytes
-) -> None:
+def _pread_ranges(files: Sequence[LocalFile], ranges: Ranges, out: Bytes) -> None:
     held = [file._descriptor or file._open() for file in files]
     for _ in range(len(files) + 2):  # Each file may turn out to be merely touched, once.
         rows = [(d.number, f.size, f.modified_ns) for d, f in zip(held, files, strict=True)]
-        failed, error = read_ranges(np.array(rows, np.int64), which, starts, sizes, out)
+        failed, error = read_ranges(np.array(rows, np.int64), *ranges, out)
         if failed < 0:
             return
         if error:

@@ -28,7 +28,7 @@ int64_t seal_frames(uint8_t *frames, const int64_t *sizes, size_t count);
 /* ranges.c. The caller has checked every range against its source and the output. */
 
 typedef struct {
-    const int64_t *source, *start, *size;
+    const int64_t *source, *start, *size, *target;
     size_t count;
 } Ranges;
 
@@ -38,6 +38,12 @@ typedef struct {
 
 int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *error);
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out);
+
+/* permutation.c. Every value must be below `size`. */
+
+#define ROUNDS 6
+
+void permute_in_place(uint64_t *values, size_t count, uint64_t size, const uint64_t *key);
 
 /* varints.c */
 

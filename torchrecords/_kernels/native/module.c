@@ -29,7 +29,7 @@ static int64_t check_ranges(Ranges *ranges, const Py_buffer *source, const Py_bu
     size_t count = (size_t)start->len / 8;
     if (!holds_ints(start, count) || !holds_ints(size, count)) return -1;
     if (source && !holds_ints(source, count)) return -1;
-    *ranges = (Ranges){source ? source->buf : NULL, start->buf, size->buf, count};
+    *ranges = (Ranges){source ? source->buf : NULL, start->buf, size->buf, NULL, count};
     int64_t total = 0, end;
     for (size_t i = 0; i < count; i++) {
         uint64_t which = source ? (uint64_t)ranges->source[i] : 0;
@@ -40,6 +40,16 @@ static int64_t check_ranges(Ranges *ranges, const Py_buffer *source, const Py_bu
             return -1;
     }
     return total;
+}
+
+/* As check_ranges, for the arguments (which, starts, sizes, targets, out). */
+static bool check_gather(Ranges *ranges, const Py_buffer *views, const Span *limits, size_t sources) {
+    Span out = span_of(views + 4);
+    if (check_ranges(ranges, NULL, views + 3, views + 2, &out, 1) < 0 ||
+        check_ranges(ranges, views, views + 1, views + 2, limits, sources) < 0)
+        return false;
+    ranges->target = views[3].buf;
+    return true;
 }
 
 /* Frames */
@@ -82,26 +92,26 @@ static PyObject *py_seal_frames(PyObject *module, PyObject *args) {
 /* Ranges */
 
 static PyObject *py_read_ranges(PyObject *module, PyObject *args) {
-    Py_buffer views[5], *files = views, *out = views + 4;
-    if (!PyArg_ParseTuple(args, "y*y*y*y*w*", files, views + 1, views + 2, views + 3, out))
+    Py_buffer views[6], *out = views + 4, *files = views + 5;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*w*", files, views, views + 1, views + 2, views + 3, out))
         return NULL;
     Ranges ranges;
     size_t count = (size_t)files->len / sizeof(OpenFile);
-    bool fits = holds_ints(files, count * 3) &&
-                check_ranges(&ranges, views + 1, views + 2, views + 3, NULL, count) == out->len;
+    bool fits = holds_ints(files, count * 3) && check_gather(&ranges, views, NULL, count);
     int64_t failed = -1;
     int error = 0;
     Py_BEGIN_ALLOW_THREADS
     if (fits) failed = read_ranges(files->buf, ranges, out->buf, &error);
     Py_END_ALLOW_THREADS
-    release(views, 5);
+    release(views, 6);
     return fits ? Py_BuildValue("Li", (long long)failed, error) : misfit();
 }
 
 static PyObject *py_copy_ranges(PyObject *module, PyObject *args) {
     PyObject *list, *result = NULL;
-    Py_buffer views[4], *out = views + 3;
-    if (!PyArg_ParseTuple(args, "O!y*y*y*w*", &PyList_Type, &list, views, views + 1, views + 2, out))
+    Py_buffer views[5], *out = views + 4;
+    if (!PyArg_ParseTuple(args, "O!y*y*y*y*w*", &PyList_Type, &list, views, views + 1, views + 2,
+                          views + 3, out))
         return NULL;
     size_t count = (size_t)PyList_Size(list), borrowed = 0;
     Py_buffer *sources = PyMem_Calloc(count + 1, sizeof *sources);
@@ -116,7 +126,7 @@ static PyObject *py_copy_ranges(PyObject *module, PyObject *args) {
         spans[borrowed] = span_of(&sources[borrowed]);
     }
     Ranges ranges;
-    if (check_ranges(&ranges, views, views + 1, views + 2, spans, count) != out->len) {
+    if (!check_gather(&ranges, views, spans, count)) {
         misfit();
         goto done;
     }
@@ -127,7 +137,7 @@ static PyObject *py_copy_ranges(PyObject *module, PyObject *args) {
     result = Py_BuildValue("");
 done:
     release(sources, borrowed);
-    release(views, 4);
+    release(views, 5);
     PyMem_Free(sources);
     PyMem_Free(spans);
     return result;
@@ -160,6 +170,23 @@ static PyObject *py_split_bytes(PyObject *module, PyObject *args) {
     PyObject *list = total < 0 ? misfit() : split_bytes(data, ranges, total);
     release(views, 3);
     return list;
+}
+
+/* Permutation */
+
+static PyObject *py_permute_in_place(PyObject *module, PyObject *args) {
+    Py_buffer views[2], *key = views + 1;
+    long long size;
+    if (!PyArg_ParseTuple(args, "w*Ly*", views, &size, key)) return NULL;
+    uint64_t *values = views->buf;
+    size_t count = (size_t)views->len / 8;
+    bool fits = holds_ints(views, count) && holds_ints(key, ROUNDS) && size > 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; fits && i < count; i++) fits = values[i] < (uint64_t)size;
+    if (fits) permute_in_place(values, count, (uint64_t)size, key->buf);
+    Py_END_ALLOW_THREADS
+    release(views, 2);
+    return fits ? Py_BuildValue("") : misfit();
 }
 
 /* Examples */
@@ -232,6 +259,7 @@ static PyMethodDef functions[] = {
     {"read_ranges", py_read_ranges, METH_VARARGS, NULL},
     {"copy_ranges", py_copy_ranges, METH_VARARGS, NULL},
     {"split_bytes", py_split_bytes, METH_VARARGS, NULL},
+    {"permute_in_place", py_permute_in_place, METH_VARARGS, NULL},
     {"parse_examples", py_parse_examples, METH_VARARGS, NULL},
     {0},
 };

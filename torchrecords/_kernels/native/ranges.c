@@ -1,4 +1,4 @@
-/* Gathering byte ranges, from files or from memory, back to back into one buffer. */
+/* Gathering byte ranges, from files or from memory, into their places in one buffer. */
 #define _FILE_OFFSET_BITS 64
 #include <errno.h>
 #include <sys/stat.h>
@@ -37,11 +37,13 @@ static bool is_unchanged(const OpenFile *file, int *error) {
 int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *error) {
     *error = 0;
     for (size_t i = 0; i < ranges.count;) {
-        int64_t source = ranges.source[i], start = ranges.start[i], size = 0;
-        while (i < ranges.count && ranges.source[i] == source && ranges.start[i] - size == start)
+        int64_t source = ranges.source[i], start = ranges.start[i], target = ranges.target[i];
+        int64_t size = 0;
+        while (i < ranges.count && ranges.source[i] == source && ranges.start[i] - size == start &&
+               ranges.target[i] - size == target)
             size += ranges.size[i++];
-        if (!read_exactly((int)files[source].descriptor, out, size, start, error)) return source;
-        out += size;
+        if (!read_exactly((int)files[source].descriptor, out + target, size, start, error))
+            return source;
         bool last_of_file = i == ranges.count || ranges.source[i] != source;
         if (last_of_file && !is_unchanged(&files[source], error)) return source;
     }
@@ -49,7 +51,7 @@ int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *err
 }
 
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out) {
-    for (size_t i = 0; i < ranges.count; out += ranges.size[i++]) {
+    for (size_t i = 0; i < ranges.count; i++) {
         size_t ahead = i + LOOK_AHEAD;
         if (ahead < ranges.count) {
             const uint8_t *next = sources[ranges.source[ahead]].at + ranges.start[ahead];
@@ -57,6 +59,7 @@ void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out) {
                 __builtin_prefetch(next + line);
         }
         if (ranges.size[i] > 0)
-            memcpy(out, sources[ranges.source[i]].at + ranges.start[i], (size_t)ranges.size[i]);
+            memcpy(out + ranges.target[i], sources[ranges.source[i]].at + ranges.start[i],
+                   (size_t)ranges.size[i]);
     }
 }

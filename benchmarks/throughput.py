@@ -1,0 +1,126 @@
+"""Records per second beside tf.data, tfrecord and DALI, and the ratios against their targets."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+
+from contenders import CONTENDERS
+from workloads import DATA, WORKLOADS, prepare
+
+TARGETS = {
+    ("map-style", "tfrecord"): {"tabular": 25, "tokens": 8, "images": 2.5},
+    ("global", "tf.data"): {"tabular": 3, "tokens": 3, "images": 4, "fixed": 6},
+    ("window", "tf.data"): {"tabular": 10, "tokens": 4, "tokens-gzip": 3},
+    ("global", "DALI"): {"tabular": 10, "tokens": 4, "images": 1.5},
+    ("global", "the limit"): {"images": 0.6},
+    ("index", "tfrecord2idx"): {"tabular": 20, "tokens": 10},
+}
+TF_DATA = ("tf.data", "tf.data, 8 MiB buffer")  # The better of the two is the peer.
+
+
+def applies(name, workload):
+    if name == "DALI" and not (find_spec("nvidia") and find_spec("nvidia.dali")):
+        return False
+    if workload.compressed:
+        return name.startswith(("window", "tf.data", "Python"))
+    return bool(workload.features) or not name.startswith(("tfrecord", "DALI", "index"))
+
+
+def measure(workload, names, runs):
+    """The contenders take turns, so that a noisy minute is shared among them."""
+    script = Path(__file__).with_name("contenders.py")
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    options["env"] = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
+    results = {name: [] for name in names}
+    with ExitStack() as stack:
+        processes = {}
+        for name in names:
+            command = [sys.executable, script, name, workload.name]
+            processes[name] = stack.enter_context(subprocess.Popen(command, **options))
+            assert processes[name].stdout.readline() == "ready\n", f"{name} did not start"
+        for _ in range(runs):
+            for name, process in processes.items():
+                print(file=process.stdin, flush=True)
+                results[name].append(json.loads(process.stdout.readline()))
+    return {
+        name: {key: median(run[key] for run in done) for key in done[0]} | {"runs": done}
+        for name, done in results.items()
+    }
+
+
+def rate_of(results, name):
+    names = TF_DATA if name == "tf.data" else [name]
+    return max((results[name]["rate"] for name in names if name in results), default=None)
+
+
+def print_tables(results):
+    def row(*cells):
+        print("| " + " | ".join(cells) + " |")
+
+    def figure(result):
+        return f"{result['rate'] / 1e3:,.1f} ({result['cpu_us']:.3g})" if result else ""
+
+    def ratio(results, ours, peer, target):
+        own, other = rate_of(results, ours), rate_of(results, peer)
+        if not (own and other):
+            return ""
+        goal = f" ({target}{'' if own / other >= target else ', missed'})" if target else ""
+        return f"{own / other:.{1 if own > 3 * other else 2}f}{goal}"
+
+    print("Thousands of records per second (CPU microseconds per record)\n")
+    row("", *results)
+    row(*["---"] * (len(results) + 1))
+    for name in CONTENDERS:
+        if any(name in found for found in results.values()):
+            row(name, *(figure(found.get(name)) for found in results.values()))
+    print("\nRatios (target)\n")
+    row("Path", "Against", *results)
+    row(*["---"] * (len(results) + 2))
+    for pair, targets in TARGETS.items():
+        row(*pair, *(ratio(found, *pair, targets.get(name)) for name, found in results.items()))
+
+
+def draw_chart(results, path):
+    import matplotlib.pyplot as plt
+
+    names = ["window", "global", "map-style", "tf.data", "DALI", "tfrecord"]
+    figure, panels = plt.subplots(1, len(results), figsize=(11, 2.6), sharey=True, squeeze=False)
+    for panel, (workload, found) in zip(panels[0], results.items(), strict=True):
+        rates = [(rate_of(found, name) or 0) / 1e3 for name in names]
+        labels = [f"torchrecords, {name}" for name in names[:3]] + names[3:]
+        bars = panel.barh(labels, rates, color=["#2563eb"] * 3 + ["#9ca3af"] * 3)
+        panel.bar_label(bars, [f"{rate:,.0f}" if rate else "" for rate in rates], padding=3)
+        panel.set(title=workload, xticks=[], xlim=(0, 1.35 * max(rates)), ylim=(5.6, -0.6))
+        panel.tick_params(left=False)
+        panel.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.supxlabel("thousands of records per second", fontsize=10)
+    figure.tight_layout()
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--chart", metavar="PNG")
+    arguments = parser.parse_args()
+    results = {}
+    for name in arguments.workloads:
+        workload = prepare(WORKLOADS[name])
+        names = [contender for contender in arguments.contenders if applies(contender, workload)]
+        results[name] = measure(workload, names, arguments.runs)
+        (DATA / "throughput.json").write_text(json.dumps(results, indent=1))
+    print_tables(results)
+    if arguments.chart:
+        draw_chart(results, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

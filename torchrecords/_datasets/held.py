@@ -1,0 +1,64 @@
+"""A window's records in memory."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from .._formats.records import Records, RecordSource
+from .._kernels.arrays import Buffer, Ints
+from .._order.window import Window
+
+_PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    buffers: list[Buffer]
+    table: Ints  # [records, 4]: number, buffer, start, size
+    picks: Ints  # Rows of the table, in the order of delivery.
+
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def between(self, start: int, stop: int) -> "Held":
+        return Held(self.buffers, self.table, self.picks[start:stop])
+
+    def gathered(self) -> tuple[Records, Ints]:
+        """A copy of the records, and their numbers."""
+        numbers, *ranges = self.table.take(self.picks, axis=0).T.copy()
+        return Records.gathered(self.buffers, *ranges), numbers
+
+    def copied_with(self, other: "Held") -> "Held":
+        """These records and then the others, without the windows that they came from."""
+        if not len(other):
+            return self
+        records, numbers = other.gathered()
+        rows = _rows(numbers, len(self.buffers), records)
+        table = np.concatenate([self.table, rows])
+        return Held([*self.buffers, records.buffer], table, np.arange(len(table)))
+
+
+NOTHING = Held([], np.empty((0, 4), np.int64), np.empty(0, np.int64))
+
+
+def _rows(numbers: Ints, buffer: int, records: Records) -> Ints:
+    return np.stack([numbers, np.full_like(numbers, buffer), records.starts, records.sizes], axis=1)
+
+
+def load(source: RecordSource, window: Window, pool: Executor) -> Held:
+    numbers = window.records
+    # Parts end between runs of neighbours: a cut inside one would inflate some bytes twice.
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(numbers) != 1) + 1, [len(numbers)]])
+    stride = max(1, int(_PART_BYTES / max(1, source.traits.record_bytes)))
+    cuts = edges[np.searchsorted(edges, [*range(0, len(numbers), stride), len(numbers)])]
+    parts = [slice(*pair) for pair in pairwise(sorted(set(cuts.tolist())))]
+    table = np.empty((len(numbers), 4), np.int64)
+
+    def read(buffer: int, part: slice) -> Buffer:
+        records = source.read(numbers[part])
+        table[part] = _rows(numbers[part], buffer, records)
+        return records.buffer
+
+    return Held(list(pool.map(read, range(len(parts)), parts)), table, window.picks)
