@@ -24,6 +24,7 @@ class RecordDataset(Dataset[Any], ABC):
     """A numbered sequence of records. Safe under threads, fork and spawn; small when pickled."""
 
     __module__ = "torchrecords"
+    _fetch_bytes = 2 << 20  # Worth reading at once. Parsed, integers take up to eight times that.
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -20,7 +20,7 @@ from .readahead import read_ahead
 
 # Small batches are fetched several at a time: each hand-over of the GIL costs about as much as
 # parsing a hundred records, and a fetch has dozens of them.
-_FETCH_BYTES, _FETCH_RECORDS = 2 << 20, 16_384
+_FETCH_RECORDS = 16_384
 _REMOTE_PARTS_AT_ONCE = 16
 _SIZE_SAMPLES = 1024
 
@@ -39,7 +39,7 @@ class Feed:
     def fetches(self, first: int) -> Generator[Fetch, None, None]:
         """From the lane's item `first` on. Every fetch but the last holds whole batches."""
         dataset, traits, batch = self.dataset, self.dataset._traits, self.plan.deal.batch
-        fitting = min(_FETCH_RECORDS, int(_FETCH_BYTES / max(1, traits.record_bytes)))
+        fitting = min(_FETCH_RECORDS, int(dataset._fetch_bytes / max(1, traits.record_bytes)))
         size, count = batch * max(1, fitting // batch), self.plan.count(self.rank, self.worker)
         ahead = partial(read_ahead, threads=self.threads, depth=self.threads + 1)
         long_reads = self.plan.start.shuffle == "window" or traits.compressed or traits.remote

@@ -96,6 +96,7 @@ class FixedLengthRecordDataset(TableDataset):
     """
 
     __module__ = "torchrecords"
+    _fetch_bytes = 8 << 20
 
     def __init__(
         self,

@@ -35,16 +35,16 @@ class Held:
         if not len(other):
             return self
         records, numbers = other.gathered()
-        rows = _rows(numbers, len(self.buffers), records)
-        table = np.concatenate([self.table, rows])
+        table = np.concatenate([self.table, np.empty((len(other), 4), np.int64)])
+        _fill(table[len(self.table) :], numbers, len(self.buffers), records)
         return Held([*self.buffers, records.buffer], table, np.arange(len(table)))
 
 
 NOTHING = Held([], np.empty((0, 4), np.int64), np.empty(0, np.int64))
 
 
-def _rows(numbers: Ints, buffer: int, records: Records) -> Ints:
-    return np.stack([numbers, np.full_like(numbers, buffer), records.starts, records.sizes], axis=1)
+def _fill(rows: Ints, numbers: Ints, buffer: int, records: Records) -> None:
+    rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] = numbers, buffer, records.starts, records.sizes
 
 
 def load(source: RecordSource, window: Window, pool: Executor) -> Held:
@@ -58,7 +58,7 @@ def load(source: RecordSource, window: Window, pool: Executor) -> Held:
 
     def read(buffer: int, part: slice) -> Buffer:
         records = source.read(numbers[part])
-        table[part] = _rows(numbers[part], buffer, records)
+        _fill(table[part], numbers[part], buffer, records)
         return records.buffer
 
     return Held(list(pool.map(read, range(len(parts)), parts)), table, window.picks)

@@ -1,6 +1,9 @@
 """Inflating a step at a time: the twin of `native/inflater.c`."""
 
-import zlib
+try:
+    from zlib_ng import zlib_ng as zlib  # The [fast] extra: the same calls, nearly twice the speed.
+except ImportError:
+    import zlib  # type: ignore[no-redef]
 
 STREAM_END = -2
 MID_BLOCK = -1

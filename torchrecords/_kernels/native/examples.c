@@ -54,7 +54,8 @@ typedef struct {
     size_t mask;
 } Keys;
 
-static inline size_t hash_key(Span key) {
+/* Two keys of one size under eight bytes never collide. */
+static inline uint64_t hash_key(Span key) {
     uint64_t hash = span_size(key), word;
     for (; span_size(key) >= 8; key.at += 8) {
         memcpy(&word, key.at, 8);
@@ -62,7 +63,13 @@ static inline size_t hash_key(Span key) {
         hash ^= hash >> 32;
     }
     for (; key.at < key.end; key.at++) hash = (hash << 8 | hash >> 56) ^ *key.at;
-    return (size_t)(hash * 0x9e3779b97f4a7c15u >> 40);
+    return hash * 0x9e3779b97f4a7c15u;
+}
+
+static inline bool has_key(const Column *column, Span key, uint64_t hash) {
+    size_t size = span_size(key);
+    return column->hash == hash && span_size(column->key) == size &&
+           (size < 8 || memcmp(column->key.at, key.at, size) == 0);
 }
 
 static bool index_keys(Keys *keys, Column *columns, size_t width) {
@@ -70,7 +77,8 @@ static bool index_keys(Keys *keys, Column *columns, size_t width) {
     while (size < 4 * width) size *= 2;
     *keys = (Keys){calloc(size, sizeof(Column *)), size - 1};
     for (size_t i = 0; keys->slots && i < width; i++) {
-        size_t slot = hash_key(columns[i].key);
+        columns[i].hash = hash_key(columns[i].key);
+        size_t slot = columns[i].hash >> 40;
         while (keys->slots[slot & keys->mask]) slot++;
         keys->slots[slot & keys->mask] = &columns[i];
     }
@@ -84,10 +92,9 @@ static inline Outcome note_entry(Keys keys, int section, Span entry) {
     }
     /* No early exit: several columns may read one key. */
     Column *column;
-    for (size_t slot = hash_key(key); (column = keys.slots[slot & keys.mask]); slot++)
-        if (column->section == section && span_size(column->key) == span_size(key) &&
-            memcmp(column->key.at, key.at, span_size(key)) == 0)
-            column->entry = entry;
+    uint64_t hash = hash_key(key);
+    for (size_t slot = hash >> 40; (column = keys.slots[slot & keys.mask]); slot++)
+        if (column->section == section && has_key(column, key, hash)) column->entry = entry;
     return PARSED;
 }
 

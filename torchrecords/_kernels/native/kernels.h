@@ -39,6 +39,19 @@ typedef struct {
 int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *error);
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out);
 
+/* ring.c */
+
+#define MAX_READ (1 << 30) /* bytes in one system call */
+
+typedef struct {
+    int descriptor, source;
+    int64_t offset, size;
+    uint8_t *into;
+} Read;
+
+/* Does those of the reads that it can without waiting, perhaps none, and sets their size to 0. */
+void read_cached(Read *reads, size_t count);
+
 /* permutation.c. Every value must be below `size`. */
 
 #define ROUNDS 6
@@ -68,7 +81,8 @@ typedef struct {
     int section, kind;
     size_t expected; /* values in the whole batch: a hint that saves regrowing */
     Vector values, counts, steps;
-    Span entry; /* scratch: the last entry with this key in the current record */
+    uint64_t hash; /* scratch: of the key */
+    Span entry;    /* scratch: the last entry with this key in the current record */
 } Column;
 
 typedef enum { PARSED, MALFORMED, OUT_OF_MEMORY } Outcome;

@@ -2,7 +2,7 @@
  * loops without the GIL. Arrays of integers are contiguous int64. */
 #include "binding.h"
 
-/* Under this many bytes, a copy takes less time than handing the GIL over and getting it back. */
+/* Under this many bytes, a loop takes less time than handing the GIL over and getting it back. */
 #define WORTH_RELEASING (64 << 10)
 
 static PyObject *misfit(void) {
@@ -84,7 +84,9 @@ static PyObject *py_seal_frames(PyObject *module, PyObject *args) {
     Ranges ranges;
     int64_t wrong = -1;
     bool fits = check_ranges(&ranges, NULL, sizes, sizes, NULL, 1) == frames->len;
+    PyThreadState *released = frames->len >= WORTH_RELEASING ? PyEval_SaveThread() : NULL;
     if (fits) wrong = seal_frames(frames->buf, ranges.size, ranges.count);
+    if (released) PyEval_RestoreThread(released);
     release(views, 2);
     return fits ? PyLong_FromLongLong(wrong) : misfit();
 }

@@ -1,9 +1,19 @@
 /* Decoding a packed run of varints: AVX2 where the processor has it, and a portable loop. */
-#include "wire.h"
+#include "kernels.h"
 
 static int64_t decode_portably(Span run, int64_t *out, int64_t count) {
-    for (uint64_t value; run.at < run.end; out[count++] = (int64_t)value)
-        if (!take_varint(&run, &value)) return -1;
+    /* If the last byte ends a value, no value can run past it. */
+    if (run.at < run.end && run.end[-1] >= 0x80) return -1;
+    while (run.at < run.end) {
+        uint64_t byte = *run.at++, value = byte & 0x7f;
+#pragma GCC unroll 9
+        for (int shift = 7; shift < 70 && byte >= 0x80; shift += 7) {
+            byte = *run.at++;
+            value |= (byte & 0x7f) << shift;
+        }
+        if (byte >= 0x80) return -1;
+        out[count++] = (int64_t)value;
+    }
     return count;
 }
 
