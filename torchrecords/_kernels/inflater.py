@@ -1,9 +1,10 @@
 """Inflating a step at a time: the twin of `native/inflater.c`."""
 
-try:
-    from zlib_ng import zlib_ng as zlib  # The [fast] extra: the same calls, nearly twice the speed.
-except ImportError:
-    import zlib  # type: ignore[no-redef]
+from importlib import import_module
+from importlib.util import find_spec
+
+# The [fast] extra has the same calls at nearly twice the speed.
+zlib = import_module("zlib_ng.zlib_ng" if find_spec("zlib_ng") else "zlib")
 
 STREAM_END = -2
 MID_BLOCK = -1

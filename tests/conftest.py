@@ -1,0 +1,72 @@
+import importlib
+import os
+import socket
+import sys
+
+import pytest
+
+import torchrecords as tr
+from torchrecords import _kernels
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n.startswith("lo"))
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:This DataLoader will create")
+    config.addinivalue_line("filterwarnings", "ignore:.*use of fork.. may lead to deadlocks")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Every test starts with an empty cache of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TORCHRECORDS_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(params=["native", "python"])
+def kernels(request, monkeypatch):
+    """Runs a test once with the C kernels and once with their twins."""
+    if request.param == tr.KERNELS:
+        return request.param
+    if request.param == "native":
+        pytest.skip("the C kernels are not in use")
+    for name in ("TFRecordDataset", "TFRecordReader", "TFRecordWriter", "RecordLoader"):
+        getattr(tr, name)  # Modules imported later would keep the twins.
+    twins = {"KERNELS": "python"}
+    for name in ("examples", "frames", "inflater", "permutation", "ranges"):
+        module = vars(importlib.import_module(f"torchrecords._kernels.{name}"))
+        twins |= {kernel: module[kernel] for kernel in _kernels.__all__ if kernel in module}
+    natives = {name: getattr(_kernels, name) for name in twins}
+    for name, module in list(sys.modules.items()):
+        if name.startswith("torchrecords._") and not name.startswith("torchrecords._kernels"):
+            for kernel in twins:
+                if vars(module).get(kernel) is natives[kernel]:
+                    monkeypatch.setattr(module, kernel, twins[kernel])
+    return request.param
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    """The names of the files that get scanned."""
+    from torchrecords._index import build, opening, scan
+
+    names = []
+
+    def counting(file, *arguments, **options):
+        names.append(os.path.basename(file.name))
+        return scan.scan_file(file, *arguments, **options)
+
+    for module in (build, opening):
+        monkeypatch.setattr(module, "scan_file", counting)
+    return names
+
+
+@pytest.fixture
+def http(tmp_path):
+    from tests.http_server import Server
+
+    with Server(tmp_path) as server:
+        yield server
