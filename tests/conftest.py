@@ -10,6 +10,7 @@ from torchrecords import _kernels
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n.startswith("lo"))
+os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
 

@@ -24,7 +24,7 @@ from ._storage.cursor import Checkpoint
 from ._storage.listing import shard_name
 from ._storage.local import LocalFile
 from ._storage.location import Location, Path
-from ._storage.publish import discard, draft_for
+from ._storage.publish import discard, draft_for, naming
 
 _PIECE = 64 << 10
 
@@ -81,9 +81,9 @@ class _Draft:
             os.replace(self.index, place)
 
     def discard(self) -> None:
-        for close in (self._file.close, self._spools.close):
-            with suppress(OSError):
-                close()
+        with suppress(OSError):
+            self._file.close()
+        self._spools.close()
         discard(self.data)
         discard(self.index)
 
@@ -110,7 +110,7 @@ class TFRecordWriter:
         self._compression = parse_compression(compression_type)
         if self._compression and self._compression not in CODECS:
             raise ValueError(
-                "compression_type must be 'GZIP', 'ZLIB' or None to write, got 'auto'."
+                f"compression_type must be 'GZIP', 'ZLIB' or None, got {compression_type!r}."
             )
         self._path, self._per_shard = location.address, None
         if records_per_shard is not None:
@@ -178,7 +178,8 @@ class TFRecordWriter:
     def _abandoning_on_error(self) -> Iterator[None]:
         """Half a record may be in the file, so it must never be published."""
         try:
-            yield
+            with naming(self._path):
+                yield
         except BaseException:
             _discard_all(self._drafts)
             raise

@@ -65,7 +65,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         help="check and use such a text index, or a folder with one for each file",
     )
     info.add_argument(
-        "--max-records", type=_count, default=1000, metavar="N", help="records to look at (1000)"
+        "--max-records", type=_count, metavar="N", help="records to look at for features"
     )
     choice = head.add_mutually_exclusive_group()
     choice.add_argument("-n", "--count", type=_count, default=3, metavar="N", help="records (3)")

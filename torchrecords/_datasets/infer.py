@@ -9,7 +9,7 @@ from .._errors import FeatureError
 from .._features.dtypes import KIND_NAMES
 from .._features.example import NOT_AN_EXAMPLE
 from .._features.spec import Feature
-from .._features.survey import SAMPLE_RECORDS, survey
+from .._features.survey import survey
 from .._formats.records import RecordSource
 from .._index.build import make_opener, tfrecord_format
 from .._index.table import RecordTable
@@ -23,18 +23,18 @@ _DTYPES = {"bytes": bytes, "float32": torch.float32, "int64": torch.int64}
 def infer_features(
     files: Files,
     *,
-    max_records: int = SAMPLE_RECORDS,
+    max_records: int | None = None,
     compression_type: str | None = "auto",
     index_dir: Path | None = None,
     storage_options: StorageOptions = None,
 ) -> dict[str, Feature]:
-    """A `features=` dict that fits up to `max_records` records from all over the files.
+    """A `features=` dict that fits a sample of records from all over the files.
 
     A feature whose length varies, or that some of them lack, gets the shape (None,).
     """
     opener = make_opener(tfrecord_format("raise"), compression_type, index_dir, storage_options)
     table = RecordTable(locate_files(files, storage_options), opener)
-    found = inferred(table, integer("max_records", max_records, 1))
+    found = inferred(table, None if max_records is None else integer("max_records", max_records, 1))
     if found[FEATURE_LISTS]:
         warnings.warn(
             f"The records also have the feature lists {list(found[FEATURE_LISTS])}. Pass "
@@ -44,7 +44,7 @@ def infer_features(
     return found[CONTEXT]
 
 
-def inferred(source: RecordSource, most: int = SAMPLE_RECORDS) -> dict[int, dict[str, Feature]]:
+def inferred(source: RecordSource, most: int | None = None) -> dict[int, dict[str, Feature]]:
     """The features of each section."""
     found = survey(source, most)
     if found.foreign is not None:

@@ -24,7 +24,7 @@ from .dtypes import KIND_NAMES
 
 Key = tuple[int, str]  # A section and a name.
 
-SAMPLE_RECORDS = 1000
+_KEY_RECORDS, _MEASURED_RECORDS, _MEASURED_BYTES = 1000, 100_000, 64 << 20
 _STRETCHES = 20  # Records are sampled in runs, which compressed and remote files read cheaply.
 _READ_BYTES = 16 << 20
 
@@ -90,15 +90,20 @@ class Survey:
     def section(self, section: int) -> dict[str, Sightings]:
         return {name: seen for (place, name), seen in sorted(self.keys.items()) if place == section}
 
-    def _add(self, records: Records, numbers: Ints) -> None:
-        for row, number in enumerate(numbers.tolist()):
+    def _find_keys(self, records: Records, numbers: Ints) -> None:
+        for row in range(len(records)):
             found = kinds_in(records, row)
             if found is None:
                 raise RowError(row, "")
             for key, kinds in found.items():
-                self.keys[key].kinds |= kinds
-                if len(self.keys[key].kinds) > 1 and not self.conflict:
-                    self.conflict = number, key
+                self._note_kinds(key, kinds, numbers[row])
+
+    def _note_kinds(self, key: Key, kinds: set[int], number: int) -> None:
+        self.keys[key].kinds |= kinds
+        if len(self.keys[key].kinds) > 1 and not self.conflict:
+            self.conflict = int(number), key
+
+    def _measure(self, records: Records, numbers: Ints) -> None:
         wanted = tuple(
             Wanted(section, key_bytes(name), seen.kind)
             for (section, name), seen in self.keys.items()
@@ -107,24 +112,31 @@ class Survey:
         if isinstance(parsed, int):
             raise RowError(parsed, "")
         self.looked_at += len(numbers)
-        for ((section, _), seen), (_, per_row, per_record) in zip(
-            self.keys.items(), parsed, strict=True
-        ):
+        for (key, seen), (_, per_row, per_record) in zip(self.keys.items(), parsed, strict=True):
             counts, steps = np.frombuffer(per_row, "<i8"), np.frombuffer(per_record, "<i8")
             seen.lengths |= set(counts[counts >= 0].tolist())
             seen.steps |= set(steps[steps >= 0].tolist())
-            seen.present += int(((counts if section == CONTEXT else steps) != ABSENT).sum())
+            seen.present += int(((counts if key[0] == CONTEXT else steps) != ABSENT).sum())
             seen.always &= seen.present == self.looked_at and bool((counts >= 0).all())
+            if key[0] == CONTEXT and counts.min() < ABSENT:
+                self._note_kinds(key, {ABSENT - int(counts.min())}, numbers[counts.argmin()])
 
 
-def survey(source: RecordSource, most: int) -> Survey:
-    """Look at up to `most` records, spread from the first to the last."""
+def survey(source: RecordSource, most: int | None = None) -> Survey:
+    """Look at up to `most` records, spread from the first to the last.
+
+    By default, keys come from a small sample, as Python has to find them, and their lengths from a
+    much larger one.
+    """
+    fitting = max(_STRETCHES, int(_MEASURED_BYTES / max(1, source.traits.record_bytes)))
+    limits = (most, most) if most else (min(_KEY_RECORDS, fitting), min(_MEASURED_RECORDS, fitting))
     result = Survey()
-    for numbers in _sample(source, most):
-        try:
-            result._add(source.read(numbers), numbers)
-        except RowError as error:
-            return Survey(foreign=int(numbers[error.row]))
+    for look, limit in zip((result._find_keys, result._measure), limits, strict=True):
+        for numbers in _sample(source, limit):
+            try:
+                look(source.read(numbers), numbers)
+            except RowError as error:
+                return Survey(foreign=int(numbers[error.row]))
     return result
 
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -44,7 +45,8 @@ class Spools(dict[str, IO[bytes]]):
 
     def close(self) -> None:
         while self:
-            self.popitem()[1].close()
+            with suppress(OSError):  # Closing flushes, to a disk that may be full.
+                self.popitem()[1].close()
 
 
 class _Watched(Storage):

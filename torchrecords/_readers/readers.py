@@ -136,7 +136,7 @@ class FixedLengthRecordReader(_Reader):
         storage_options: StorageOptions = None,
     ) -> None:
         format = FixedFormat(record_bytes, header_bytes, footer_bytes, hop_bytes, "warn")
-        opener = Opener(format, parse_compression(encoding, "encoding"))
+        opener = Opener(format, parse_compression(encoding))
         super().__init__(files, opener, container, shared_name, storage_options)
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from .._errors import CorruptRecordError
+from .._errors import CorruptRecordError, printable
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,11 @@ _SIGNATURES = {
 }
 
 
-def parse_compression(value: str | None, argument: str = "compression_type") -> str:
+def parse_compression(value: str | None) -> str:
+    """An unknown name is refused later, by `misnamed`, which can say what the file is."""
     name = PLAIN if value is None else str(value).upper()
     if name == "SNAPPY":
         raise ValueError("Snappy is not supported. Write the data again as GZIP, ZLIB or plain.")
-    if name not in (AUTO, PLAIN, *CODECS):
-        raise ValueError(f"{argument} must be 'auto', 'GZIP', 'ZLIB' or None, got {value!r}.")
     return name
 
 
@@ -57,12 +56,12 @@ def foreign_format(head: bytes) -> str | None:
     return next((what for sign, what in _SIGNATURES.items() if re.match(sign, head)), None)
 
 
-def misnamed(path: str, asked: str, found: str, size: int) -> CorruptRecordError:
+def misnamed(path: str, asked: str, found: str, size: int) -> Exception:
     looks = f"{found}-compressed" if found else "uncompressed" if size else "empty"
+    advice = f"file looks {looks}. Leave it as 'auto', or pass {found or None!r}."
+    if asked not in (PLAIN, *CODECS):
+        unknown = f"compression {asked!r} is none of 'auto', 'GZIP', 'ZLIB' and None"
+        return ValueError(f"{printable(path)}: {unknown}. The {advice}")
     return CorruptRecordError(
-        f"compression_type is {asked or None!r}, but the file looks {looks}. Leave it as 'auto', "
-        f"or pass {found or None!r}.",
-        path,
-        0,
-        0,
+        f"compression is set to {asked or None!r}, but the {advice}", path, 0, 0
     )

@@ -24,11 +24,23 @@ def flush_to_disk(path: str) -> None:
 
 
 @contextmanager
+def naming(path: str) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say what was being written. This adds it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = path
+        raise
+
+
+@contextmanager
 def published(path: str) -> Iterator[str]:
     """Yields a name to write to, and renames it to `path` if the block succeeds."""
     draft = draft_for(path)
     try:
-        yield draft
+        with naming(path):
+            yield draft
         os.replace(draft, path)
     finally:
         discard(draft)

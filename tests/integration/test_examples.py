@@ -1,0 +1,48 @@
+import re
+
+import pytest
+
+from tests.support import ROOT, python, require, torchrun
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["quickstart", "jpeg_classification", "cifar_binary", "token_windows", "variable_length"],
+)
+def test_the_loss_falls(name):
+    losses = [
+        float(loss) for loss in re.findall(r"loss ([\d.]+)", python(EXAMPLES / f"{name}.py").stdout)
+    ]
+    assert len(losses) == 3
+    assert losses[-1] < losses[0]
+
+
+def test_other_protobuf():
+    require("tensorflow")  # Which brings protobuf.
+    assert python(EXAMPLES / "other_protobuf.py").stdout == "100 durations, 5000 seconds in all\n"
+
+
+def test_ddp_resumes_with_another_number_of_ranks(tmp_path):
+    script = EXAMPLES / "ddp_resume.py"
+    assert "trained on 960 records" in torchrun(2, script, tmp_path, "--stop-after", 30).stdout
+    assert f"trained on {2 * 2400 - 960} records" in torchrun(3, script, tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("steps", "first", "second"),
+    [(30, [1440, 960, 0], [0, 960, 1440]), (75, [0, 2400, 0], [0, 2400, 0])],
+)
+def test_lightning_resumes_mid_epoch_and_after_the_last_batch(tmp_path, steps, first, second):
+    require("lightning")
+    script = EXAMPLES / "with_lightning.py"
+    assert f"times: {first}" in python(script, tmp_path, "--stop-after", steps).stdout
+    assert f"times: {second}" in python(script, tmp_path).stdout
+
+
+def test_accelerate_delivers_each_record_once_both_ways(tmp_path):
+    require("accelerate")
+    result = torchrun(2, EXAMPLES / "with_accelerate.py", tmp_path)
+    assert result.stdout.count("2400 records, 2400 distinct") == 2
+    assert "already sharded" not in result.stderr
