@@ -49,7 +49,7 @@ def test_a_file_is_framed_compressed_and_indexed(tmp_path, scans, compression, s
         (np.array(["a", "bc"]), [b"a", b"bc"]),
         ([], None),
     ],
-    ids=str,
+    ids=lambda value: type(value).__name__,
 )
 def test_values_become_features_and_steps(tmp_path, value, stored):
     with tr.TFRecordWriter(tmp_path / "data") as writer:
@@ -64,7 +64,7 @@ def test_values_become_features_and_steps(tmp_path, value, stored):
 @pytest.mark.parametrize(
     "value",
     [2**63, [-1, 2**63], np.uint64(2**63), 1e39, 1j, [1, "a"], {"a": 1}, [[1], [2, 3]], [None]],
-    ids=str,
+    ids=lambda value: type(value).__name__,
 )
 def test_a_value_that_would_be_changed_is_refused_and_the_writer_goes_on(tmp_path, value):
     with tr.TFRecordWriter(tmp_path / "data") as writer:

@@ -11,7 +11,6 @@ from .._kernels.examples import BYTES_LIST, CONTEXT, FEATURE_LISTS, FLOAT_LIST, 
 from .._kernels.wire import DELIMITED
 from .dtypes import cast
 
-_TEXT = (bytes, bytearray, memoryview, str)
 _SHIFTS = np.arange(0, 64, 7, dtype=np.uint64)
 
 
@@ -39,7 +38,7 @@ def _entries(values: Mapping[str, Any], sequence: bool) -> bytes:
 
 
 def _feature_list(steps: Any) -> bytes:
-    if isinstance(steps, (*_TEXT, Mapping)):
+    if isinstance(steps, bytes | bytearray | memoryview | str | Mapping):
         raise TypeError(f"a feature list is a sequence of steps, not {type(steps).__name__}")
     return b"".join(_field(1, _feature(step)) for step in steps)
 
@@ -51,19 +50,24 @@ def _feature(value: Any) -> bytes:
         value = value.numpy()
     if isinstance(value, np.ndarray | np.number | np.bool_) and value.dtype.kind not in "OSU":
         return _numbers(np.ravel(value))
-    items: list[Any] = [value]
-    if not isinstance(value, _TEXT):
-        items = np.array(value, object).ravel().tolist()
+    items = np.array(_with_bytes(value), object).ravel().tolist()
     if not items:  # No kind, which any dtype reads as empty.
         return b""
-    if all(isinstance(item, _TEXT) for item in items):
-        encoded = (item.encode() if isinstance(item, str) else bytes(item) for item in items)
+    if all(isinstance(item, bytes | str) for item in items):
+        encoded = (item.encode() if isinstance(item, str) else item for item in items)
         return _field(BYTES_LIST, b"".join(_field(1, item) for item in encoded))
     if all(isinstance(item, int | np.integer) for item in items):
         if not -(2**63) <= min(items) <= max(items) < 2**63:
             raise ValueError(f"{max(items, key=abs)} does not fit in int64")
         return _numbers(np.array(items, np.int64))
     return _numbers(np.array(items))
+
+
+def _with_bytes(value: Any) -> Any:
+    """NumPy would take a bytearray or a memoryview for a row of integers."""
+    if isinstance(value, list | tuple) and not set(map(type, value)) <= {int, float}:
+        return list(map(_with_bytes, value))
+    return bytes(value) if isinstance(value, bytearray | memoryview) else value
 
 
 def _numbers(values: Array) -> bytes:

@@ -1,5 +1,6 @@
 """Doing something to every file: on threads, shared among ranks, with a progress bar."""
 
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -35,7 +36,10 @@ class _Progress:
                 layout = (
                     "Indexing {percentage:3.0f}%|{bar}| {n:.1f}/{total} files, {remaining} left"
                 )
-                self._bar = threadless(total=self._total, bar_format=layout)
+                columns, rows = shutil.get_terminal_size()  # tqdm's own look-up can give 0.
+                self._bar = threadless(
+                    total=self._total, bar_format=layout, ncols=columns - 1, nrows=rows
+                )
             if self._bar is not None:
                 self._bar.update(self._done - self._bar.n)
 

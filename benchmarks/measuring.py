@@ -1,0 +1,34 @@
+"""Clocks, memory readings and fresh processes. The readings need Linux."""
+
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+MB = 10**6
+
+
+def seconds(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def memory(field, process="self", table="status"):
+    """A line of /proc/PID/status or a table like it, in MB."""
+    text = Path(f"/proc/{process}/{table}").read_text()
+    return int(re.search(rf"^{field}:\s+(\d+) kB", text, re.MULTILINE)[1]) * 1024 / MB
+
+
+def peak_growth(action):
+    """How far resident memory rises during `action`, in MB."""
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = memory("VmRSS")
+    action()
+    return memory("VmHWM") - before
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
