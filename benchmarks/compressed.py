@@ -97,6 +97,6 @@ if __name__ == "__main__":
         print(
             f"window of {size // MIB} MiB: 2 ranks of 2 workers inflate "
             f"{inflated_share('window', size, 2, 2):.2f} times the plain size; a consumer takes "
-            f"{in_new_process(window_memory, size):.0f} MB; batches have {mixing(stream):.2f} bits, "
-            f"tf.data's {in_new_process(tf_data_mixing, size):.2f}"
+            f"{in_new_process(window_memory, size):.0f} MB; batches have {mixing(stream):.2f} "
+            f"bits, tf.data's {in_new_process(tf_data_mixing, size):.2f}"
         )

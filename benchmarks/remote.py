@@ -67,8 +67,9 @@ def compare(workload, folder, server):
         server.submit(bytes_sent).result()
         times.append([*downloads, seconds(epoch)])
     serial, parallel, ours = (size / MB / median(column) for column in zip(*times, strict=True))
+    sent = server.submit(bytes_sent).result()
     print(
-        f"{workload.name}: {ours:,.0f} MB/s, transferring {server.submit(bytes_sent).result() / size:.3f} "
+        f"{workload.name}: {ours:,.0f} MB/s, transferring {sent / size:.3f} "
         f"times the data; {ours / serial:.2f} of a download ({serial:,.0f} MB/s), "
         f"{ours / parallel:.2f} of {SHARDS} at once ({parallel:,.0f} MB/s)"
     )

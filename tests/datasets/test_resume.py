@@ -102,10 +102,19 @@ def test_resuming_reads_no_consumed_record(dataset, shuffle, monkeypatch):
     seen, state = consume(loaders(dataset, 2, shuffle=shuffle), 7)
     read, asked = dataset._source.read, []
     monkeypatch.setattr(
-        dataset._source, "read", lambda numbers: asked.extend(numbers) or read(numbers)
+        dataset._source,
+        "read",
+        lambda numbers, *rest: asked.extend(numbers) or read(numbers, *rest),
     )
     consume(loaders(dataset, 3, state=state, shuffle=shuffle))
     assert sorted(asked + seen) == list(range(SIZE))
+
+
+def test_leaving_a_resumed_epoch_early_is_reported(dataset):
+    (loader,) = loaders(dataset, state=consume(loaders(dataset), 2)[1])
+    next(iter(loader))
+    with pytest.warns(UserWarning, match="epoch 0 was left with 89 records unread"):
+        assert len(ids(loader)) == SIZE
 
 
 def test_a_state_outlives_a_move_and_a_change_of_storage(dataset, tmp_path):

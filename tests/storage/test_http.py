@@ -93,6 +93,17 @@ def test_an_index_beside_the_data_saves_the_scan(http, scans):
     assert (scans, http.bytes_sent < 30_000) == ([], True)
 
 
+def test_building_an_index_for_a_web_server_uses_the_cache(http, scans, cache):
+    numbered(http.folder / "records", 3)
+    scans.clear()
+    built = [tr.build_index(f"{http.url}/records")[0] for _ in range(2)]
+    assert (scans, built[0] == built[1], built[0].startswith(str(cache))) == (
+        ["records"],
+        True,
+        True,
+    )
+
+
 @pytest.mark.parametrize("compression", [None, "GZIP"])
 def test_cache_dir_downloads_once(http, compression):
     numbered(http.folder / "records", 300, filler=3000, compression=compression)

@@ -62,7 +62,7 @@ class Feed:
 
         def load_next(_: None) -> Held:
             window = next(windows, None)
-            return load(source, window, loader) if window else NOTHING
+            return load(source, *window, loader) if window else NOTHING
 
         with closing(read_ahead(load_next, repeat(None), min(1, self.threads), 1)) as loaded:
             try:
@@ -70,18 +70,22 @@ class Feed:
             finally:
                 loader.shutdown(cancel_futures=True)
 
-    def _windows(self, source: RecordSource, first: int, count: int) -> Iterator[Window]:
+    def _windows(
+        self, source: RecordSource, first: int, count: int
+    ) -> Iterator[tuple[Window, float]]:
+        """Each window, and about how many bytes it takes."""
         while first < count:
             window = self.plan.window(self.rank, self.worker, first)
             first += len(window.picks)
             # Windows are sized by the mean record. One of much larger records is read in pieces.
             sample: Ints = window.records[:: max(1, len(window.records) // _SIZE_SAMPLES)]
-            excess = source.sizes(sample).mean() * len(window.records) / self.window_bytes
-            pieces = min(round(excess + 0.25), len(window.picks))
+            size = float(source.sizes(sample).mean()) * len(window.records)
+            pieces = min(round(size / self.window_bytes + 0.25), len(window.picks))
             if pieces > 1:
-                yield from map(Window.of, np.array_split(window.records[window.picks], pieces))
+                for numbers in np.array_split(window.records[window.picks], pieces):
+                    yield Window.of(numbers), size / pieces
             else:
-                yield window
+                yield window, size
 
 
 def _decode(dataset: SourceDataset, held: Held) -> Fetch:

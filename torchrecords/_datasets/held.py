@@ -1,5 +1,6 @@
 """A window's records in memory."""
 
+import threading
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._formats.records import Records, RecordSource
-from .._kernels.arrays import Buffer, Ints
+from .._kernels.arrays import Buffer, Bytes, Ints, new_buffer
 from .._order.window import Window
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
@@ -47,17 +48,35 @@ def _fill(rows: Ints, numbers: Ints, buffer: int, records: Records) -> None:
     rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] = numbers, buffer, records.starts, records.sizes
 
 
-def load(source: RecordSource, window: Window, pool: Executor) -> Held:
+class _Slab:
+    """One block for all of a window's parts, which goes back to the system with the window.
+
+    Separate blocks would linger in the heaps of the threads that read them.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._free, self._lock = new_buffer(size), threading.Lock()
+
+    def allocate(self, size: int) -> Bytes:
+        with self._lock:
+            if size > len(self._free):
+                return new_buffer(size)
+            taken, self._free = self._free[:size], self._free[size:]
+            return taken
+
+
+def load(source: RecordSource, window: Window, estimated_bytes: float, pool: Executor) -> Held:
     numbers = window.records
+    slab = _Slab(32 * len(numbers) + int(1.1 * estimated_bytes))
+    table = slab.allocate(32 * len(numbers)).view(np.int64).reshape(-1, 4)
     # Parts end between runs of neighbours: a cut inside one would inflate some bytes twice.
     edges = np.concatenate([[0], np.flatnonzero(np.diff(numbers) != 1) + 1, [len(numbers)]])
     stride = max(1, int(_PART_BYTES / max(1, source.traits.record_bytes)))
     cuts = edges[np.searchsorted(edges, [*range(0, len(numbers), stride), len(numbers)])]
     parts = [slice(*pair) for pair in pairwise(sorted(set(cuts.tolist())))]
-    table = np.empty((len(numbers), 4), np.int64)
 
     def read(buffer: int, part: slice) -> Buffer:
-        records = source.read(numbers[part])
+        records = source.read(numbers[part], slab.allocate)
         _fill(table[part], numbers[part], buffer, records)
         return records.buffer
 

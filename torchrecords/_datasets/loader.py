@@ -1,5 +1,6 @@
 """RecordLoader: a DataLoader that counts what the loop has consumed."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -63,10 +64,21 @@ class RecordLoader(DataLoader[Any]):
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # An iteration that yielded nothing is no epoch: frameworks call iter() more than once.
         if self._start.spent:
+            self._warn_if_resume_was_cut_short()
             self._start.move_to(Progress(self._start.progress.epoch + 1, self._stream._shuffles[0]))
         self._reached = None
         plan = self._stream._plan(self._start.progress, max(1, self.num_workers))
         return self._counted(super().__iter__(), plan)
+
+    def _warn_if_resume_was_cut_short(self) -> None:
+        reached = self._progress()
+        if self._start.progress.position and not self._is_over(reached):
+            warnings.warn(
+                f"The resumed epoch {reached.epoch} was left with "
+                f"{len(self._stream.dataset) - reached.position:,} records unread. A trainer that "
+                "counts steps, as Lightning does, stops early if steps have grown since the save.",
+                stacklevel=3,
+            )
 
     def _counted(self, batches: Iterator[Any], plan: Plan) -> Iterator[Any]:
         steps = 0

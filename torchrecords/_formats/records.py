@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._kernels import copy_ranges, split_bytes
-from .._kernels.arrays import Buffer, Bytes, Ints, offsets_of
+from .._kernels.arrays import Allocator, Buffer, Bytes, Ints, new_buffer, offsets_of
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ class RecordSource(Protocol):
     def identity(self) -> str:
         """The same text for the same records, wherever the files are."""
 
-    def read(self, numbers: Ints) -> Records: ...
+    def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
+        """`allocate` may be asked for the buffer."""
 
     def sizes(self, numbers: Ints) -> Ints:
         """About how many bytes each record takes to read."""

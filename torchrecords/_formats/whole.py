@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._kernels import split_bytes
-from .._kernels.arrays import Array, Ints, offsets_of
-from .._storage.access import read_whole, run_all
+from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of
+from .._storage.access import read_whole
+from .._storage.jobs import run_all
 from .._storage.location import Location, StorageOptions, is_url, public_name
 from .._storage.remote import describe
 from .records import Place, Records, Traits, describe_files
@@ -55,7 +56,7 @@ class WholeFiles:
     def identity(self) -> str:
         return self._identity
 
-    def read(self, numbers: Ints) -> Records:
+    def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
         jobs = [partial(read_whole, location) for location in self._locations(numbers)]
         return Records.of(run_all(jobs, self._remote))
 

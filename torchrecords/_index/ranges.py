@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._formats.records import Place, Records, RecordSource
-from .._kernels.arrays import Ints, offsets_of
+from .._kernels.arrays import Allocator, Ints, new_buffer, offsets_of
 
 
 class RecordRanges:
@@ -21,8 +21,8 @@ class RecordRanges:
     def identity(self) -> str:
         return f"{self._source.identity()} {self._firsts.tolist()} {self._shifts.tolist()}"
 
-    def read(self, numbers: Ints) -> Records:
-        return self._source.read(self._outer(numbers))
+    def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
+        return self._source.read(self._outer(numbers), allocate)
 
     def sizes(self, numbers: Ints) -> Ints:
         return self._source.sizes(self._outer(numbers))

@@ -95,9 +95,10 @@ class IndexSlot:
         index = self.load(wanted, thorough=True)
         if index and wanted.remote:
             index.path = wanted.name
-        if index or wanted.remote or wanted is self.chosen or _is_writable(wanted):
-            return index
-        return self.load(self.cached, thorough=True)
+        if not index and (wanted.remote or (wanted is self.beside and not _is_writable(wanted))):
+            index = self.load(self.cached, thorough=True)
+            _share(index, wanted)
+        return index
 
     def _fits(self, index: Index) -> bool:
         summary, sections = index.summary, index.sections
@@ -140,11 +141,16 @@ class IndexSlot:
                 os.utime(draft, ns=(stamp, stamp))
             index = Index.load(draft)
         index.path = place.address
-        if wanted and wanted.remote:
-            with suppress(OSError, NotImplementedError):
-                upload(place.address, wanted)
-                index.path = wanted.name
+        _share(index, wanted)
         return index
+
+
+def _share(index: Index | None, wanted: Location | None) -> None:
+    """Upload an index from the cache, if it is wanted in a store that will take it."""
+    if index and wanted and wanted.remote and not wanted.address.startswith(("http:", "https:")):
+        with suppress(OSError, NotImplementedError):
+            upload(index.path, wanted)
+            index.path = wanted.name
 
 
 def _is_writable(place: Location) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import CorruptRecordError, RecordError, RowError
 from .._formats.fixed import FixedFormat
 from .._formats.records import Place, Records, Traits, describe_files
-from .._kernels.arrays import Array, Buffer, Ints, offsets_of, runs_of
+from .._kernels.arrays import Allocator, Array, Buffer, Ints, new_buffer, offsets_of, runs_of
 from .._kernels.frames import FRAMING, MAX_RECORD
 from .._storage.access import gather
 from .._storage.base import Ranges
@@ -77,14 +77,14 @@ class RecordTable:
         words = [*self._fingerprints, *self.counts.tolist(), *layout]
         return hashlib.sha256(" ".join(map(str, words)).encode()).hexdigest()
 
-    def read(self, numbers: Ints) -> Records:
+    def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
         if not len(numbers):
             return Records.of([])
         request = self._request(numbers)
         while True:
             shards = [self._shards[file] or self._open(file) for file in request.files]
             try:
-                return self._read(shards, request)
+                return self._read(shards, request, allocate)
             except RecordError as error:
                 pairs = zip(request.files, shards, strict=True)
                 self._repair_or_raise([p for p in pairs if p[1].file.name == error.path], error)
@@ -128,7 +128,7 @@ class RecordTable:
         pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
         return pairs[::2].copy(), pairs[1::2] - pairs[::2]
 
-    def _read(self, shards: list[Shard], request: _Request) -> Records:
+    def _read(self, shards: list[Shard], request: _Request, allocate: Allocator) -> Records:
         storages, which = [shard.storage for shard in shards], request.which
         starts, sizes = self._extents(shards, request)
         # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
@@ -140,7 +140,8 @@ class RecordTable:
                 raise RowError(int(request.as_asked(wild).argmax()), problem, CorruptRecordError)
             asked_sizes = request.as_asked(sizes)
             targets = offsets_of(asked_sizes)[:-1]
-            buffer = gather(storages, Ranges(which, starts, sizes, request.as_read(targets)))
+            ranges = Ranges(which, starts, sizes, request.as_read(targets))
+            buffer = gather(storages, ranges, allocate)
             return self._opener.format.unwrap(buffer, targets, asked_sizes)
         except RowError as fault:
             row = int(request.as_asked(np.arange(len(which)))[fault.row])

@@ -1,5 +1,6 @@
 """The array types that every layer passes around."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,11 @@ Ints = NDArray[np.int64]
 Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 Buffer = bytes | bytearray | memoryview | Array
+Allocator = Callable[[int], Bytes]
+
+
+def new_buffer(size: int) -> Bytes:
+    return np.empty(size, np.uint8)
 
 
 def view_of(buffer: Buffer) -> memoryview:

@@ -34,7 +34,7 @@ class Geometry(NamedTuple):
     ) -> "Geometry":
         # A block costs a request, or the inflation of what lies between it and its checkpoint.
         shortest = 4 * _MIB if compressed and remote else _MIB if compressed or remote else 4096
-        most_blocks = 32 if compressed else 512
+        most_blocks = 16 if remote else 32 if compressed else 512
         block_bytes = min(max(shortest, window_bytes // most_blocks), window_bytes // 2)
         window = max(1, int(window_bytes / (record_bytes + _BOOKKEEPING)))
         return cls(max(1, min(int(block_bytes / max(1, record_bytes)), window // 2)), window)

@@ -1,21 +1,15 @@
 """Reading from whichever storage a location calls for."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import cast
 
-import numpy as np
-
-from .._kernels.arrays import Bytes, runs_of
+from .._kernels.arrays import Allocator, Bytes, new_buffer, runs_of
 from .base import Job, Ranges, Storage, StoredFile
+from .jobs import run_all
 from .local import LocalFile, read_local
 from .location import Location
 from .remote import RemoteFile, fetch
-
-_T = TypeVar("_T")
-
-REQUESTS_AT_ONCE = 32
 
 
 def open_file(location: Location, mapped: bool = False) -> StoredFile:
@@ -29,9 +23,9 @@ def read_whole(location: Location) -> bytes:
         return file.read()
 
 
-def gather(storages: Sequence[Storage], ranges: Ranges) -> Bytes:
+def gather(storages: Sequence[Storage], ranges: Ranges, allocate: Allocator = new_buffer) -> Bytes:
     """The ranges in one new buffer. They are sorted by storage and, unless local, by start."""
-    out = np.empty(ranges.sizes.sum(), np.uint8)
+    out = allocate(int(ranges.sizes.sum()))
     if set(map(type, storages)) == {LocalFile}:
         read_local(cast(Sequence[LocalFile], storages), ranges, out)
         return out
@@ -42,11 +36,3 @@ def gather(storages: Sequence[Storage], ranges: Ranges) -> Bytes:
     run_all(jobs, remote)
     run_all([storage.confirm for storage in storages], remote)
     return out
-
-
-def run_all(jobs: Sequence[Callable[[], _T]], remote: bool) -> list[_T]:
-    """The results in order. Remote jobs mostly wait, so they run side by side."""
-    if not remote or len(jobs) < 2:
-        return [job() for job in jobs]
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE, "torchrecords-fetch") as pool:
-        return list(pool.map(lambda job: job(), jobs))

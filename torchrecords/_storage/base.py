@@ -12,6 +12,7 @@ import numpy as np
 from .._errors import StaleIndexError
 from .._kernels import copy_ranges
 from .._kernels.arrays import Bytes, Ints
+from .jobs import run_all
 from .location import Location
 
 SAMPLE_BYTES = 8192  # Of the head and of the tail, in a fingerprint. Part of the index format.
@@ -82,8 +83,8 @@ class StoredFile(Storage):
 
     def _sample(self, read: Reader) -> tuple[bytes, str]:
         """The head and the fingerprint."""
-        head = read(0, SAMPLE_BYTES)
-        tail = read(max(SAMPLE_BYTES, self.size - SAMPLE_BYTES), SAMPLE_BYTES)
+        offsets = 0, max(SAMPLE_BYTES, self.size - SAMPLE_BYTES)
+        head, tail = run_all([partial(read, at, SAMPLE_BYTES) for at in offsets], self.remote)
         return head, hashlib.sha256(self.size.to_bytes(8, "little") + head + tail).hexdigest()[:32]
 
     def _require_same(self, size: int, read: Reader) -> None:

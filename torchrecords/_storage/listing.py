@@ -6,9 +6,11 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from .._errors import printable
+from .jobs import run_all
 from .location import Location, Path, StorageOptions, is_url, public_name, spelled
 from .remote import describe, request
 
@@ -30,7 +32,9 @@ def list_files(files: Files, options: StorageOptions = None, *, whole: bool = Fa
     patterns: Iterable[Any] = [files] if isinstance(files, str | bytes | os.PathLike) else files
     if isinstance(patterns, set | frozenset):
         patterns = sorted(map(spelled, patterns))  # A set's order differs from rank to rank.
-    paths = [path for pattern in patterns for path in _expand(spelled(pattern), options, whole)]
+    texts = list(map(spelled, patterns))
+    jobs = [partial(_expand, text, options, whole) for text in texts]
+    paths = [path for found in run_all(jobs, any(map(is_url, texts))) for path in found]
     if not paths:
         raise FileNotFoundError("files is empty. Pass a path, a glob, a directory or a list.")
     return paths
