@@ -100,9 +100,8 @@ def dali(workload):
 
     pipe = pipeline()
     pipe.build()
-    for done in range(
-        0, workload.records, workload.batch
-    ):  # The last batch runs into the next epoch.
+    # The last batch runs into the next epoch.
+    for done in range(0, workload.records, workload.batch):
         yield np.array(pipe.run()[0].as_array()).ravel()[: workload.records - done]
 
 
@@ -143,6 +142,7 @@ CONTENDERS = {
     "global, 2 workers": partial(stream, shuffle="global", workers=2),
     "global, cold": partial(stream, shuffle="global"),
     "window": partial(stream, shuffle="window"),
+    "window, zlib-ng": partial(stream, shuffle="window"),
     "window, 2 workers": partial(stream, shuffle="window", workers=2),
     "window, cold": partial(stream, shuffle="window"),
     "Python kernels": partial(stream, shuffle=True),
@@ -175,10 +175,12 @@ def set_page_cache(workload, cold):
 def measure(name, workload):
     part = workload.records // workload.batch // PYTHON_KERNELS_SHARE
     most = part if name == "Python kernels" else None
-    set_page_cache(workload, cold=name.endswith("cold"))
+    set_page_cache(workload, cold := name.endswith("cold"))
     started, cpu = time.perf_counter(), cpu_seconds()
     batches = list(islice(CONTENDERS[name](workload), most))
     seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu
+    if cold:  # The next contender warms it afresh, whatever order this one read in.
+        set_page_cache(workload, cold)
     records = most * workload.batch if most else workload.records
     if name not in ("the limit", "index", "tfrecord2idx"):
         ids = np.concatenate(batches)
@@ -191,6 +193,8 @@ if __name__ == "__main__":
     name, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
     if name == "Python kernels":
         os.environ["TORCHRECORDS_KERNELS"] = "python"
+    if not name.endswith("zlib-ng"):  # The other rows are of an install with no extras.
+        sys.modules["zlib_ng"] = None
     list(islice(CONTENDERS[name](workload), 2))  # Imports and first-call costs are not timed.
     print("ready", flush=True)
     for _ in sys.stdin:

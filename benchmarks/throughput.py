@@ -16,7 +16,9 @@ from workloads import DATA, WORKLOADS, prepare
 TARGETS = {
     ("map-style", "tfrecord"): {"tabular": 25, "tokens": 8, "images": 2.5},
     ("global", "tf.data"): {"tabular": 3, "tokens": 3, "images": 4, "fixed": 6},
+    ("global, mmap", "tf.data"): {"fixed": 6},
     ("window", "tf.data"): {"tabular": 10, "tokens": 4, "tokens-gzip": 3},
+    ("window, zlib-ng", "tf.data"): {"tokens-gzip": 3},
     ("global", "DALI"): {"tabular": 10, "tokens": 4, "images": 1.5},
     ("global", "the limit"): {"images": 0.6},
     ("index", "tfrecord2idx"): {"tabular": 20, "tokens": 10},
@@ -27,6 +29,8 @@ TF_DATA = ("tf.data", "tf.data, 8 MiB buffer")  # The better of the two is the p
 def applies(name, workload):
     if name == "DALI" and not (find_spec("nvidia") and find_spec("nvidia.dali")):
         return False
+    if name.endswith("zlib-ng"):
+        return workload.compressed and bool(find_spec("zlib_ng"))
     if workload.compressed:
         return name.startswith(("window", "tf.data", "Python"))
     return bool(workload.features) or not name.startswith(("tfrecord", "DALI", "index"))

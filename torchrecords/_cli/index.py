@@ -21,9 +21,8 @@ def run(arguments: Namespace) -> None:
     files, opener = files_and_opener(arguments)
     if arguments.import_text and len(files) > 1 and not os.path.isdir(arguments.import_text):
         raise ValueError("For several files, --import-text takes a folder of text indexes.")
-    if arguments.export_text and len({_text_path(opener, file) for file in files}) < len(
-        set(files)
-    ):
+    places = {file.address: file for file in files}.values()
+    if arguments.export_text and len({_text_path(opener, file) for file in places}) < len(places):
         raise ValueError("Two files have one name, so their text indexes would collide.")
     rank, ranks = ambient_rank()
     share = files[rank::ranks]

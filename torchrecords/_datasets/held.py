@@ -1,7 +1,10 @@
 """A window's records in memory."""
 
 import threading
+import weakref
+from collections import deque
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,6 +15,11 @@ from .._kernels.arrays import Buffer, Bytes, Ints, new_buffer
 from .._order.window import Window
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
+_LARGEST_SPARE = 128 << 20
+
+# The blocks of the last two windows. Fresh memory has to be faulted in and zeroed, which in a
+# virtual machine can take as long as reading and parsing what goes into it.
+_spares: deque[Bytes] = deque(maxlen=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +56,24 @@ def _fill(rows: Ints, numbers: Ints, buffer: int, records: Records) -> None:
     rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] = numbers, buffer, records.starts, records.sizes
 
 
-class _Slab:
-    """One block for all of a window's parts, which goes back to the system with the window.
+def _lend(size: int) -> Bytes:
+    """At least `size` bytes, which become a spare once no view of them is left."""
+    block = new_buffer(0)
+    with suppress(IndexError):
+        block = _spares.pop()
+    if len(block) < size:
+        block = new_buffer(size + size // 4)  # Room for the next. Unwritten, it takes no memory.
+    loan = np.frombuffer(block.data, np.uint8)
+    if len(block) <= _LARGEST_SPARE:
+        weakref.finalize(loan, _spares.append, block).atexit = False
+    return loan
 
-    Separate blocks would linger in the heaps of the threads that read them.
-    """
+
+class _Slab:
+    """One block for all of a window's parts. Separate ones would linger in their threads' heaps."""
 
     def __init__(self, size: int) -> None:
-        self._free, self._lock = new_buffer(size), threading.Lock()
+        self._free, self._lock = _lend(size), threading.Lock()
 
     def allocate(self, size: int) -> Bytes:
         with self._lock:
