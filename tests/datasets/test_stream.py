@@ -243,6 +243,22 @@ def test_windows_mix_no_worse_than_a_shuffle_buffer_of_their_size(sorted_by_labe
     )
 
 
+def test_streams_side_by_side_never_share_a_window(tmp_path):
+    sets = [[b"%d %d" % (name, number) for number in range(3000)] for name in range(3)]
+    streams = [
+        tr.IterableRecordDataset(
+            tr.TFRecordDataset(write(tmp_path / str(name), records)),
+            7,
+            shuffle="window",
+            window_bytes=20_000,
+        )
+        for name, records in enumerate(sets)
+    ]
+    steps = list(zip(*streams, strict=True))
+    for records, batches in zip(sets, zip(*steps, strict=True), strict=True):
+        assert sorted(itertools.chain(*batches)) == sorted(records)
+
+
 def test_memory_follows_window_bytes_even_where_records_are_far_above_the_mean(tmp_path):
     path = write(tmp_path / "data", [b""] * 200_000 + [bytes(100_000)] * 600)
     stream = tr.IterableRecordDataset(

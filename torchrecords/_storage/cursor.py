@@ -7,7 +7,7 @@ from .._kernels.inflater import STREAM_END, BlockInflater
 from .base import Storage
 from .compression import Codec
 
-_FEED = 32 << 10  # zlib copies whatever input it leaves over, so it gets little at a time.
+_FEED = 64 << 10  # zlib copies whatever input it leaves over, so it gets little at a time.
 _LONGEST_FETCH = 8 << 20
 
 
