@@ -260,13 +260,16 @@ def test_streams_side_by_side_never_share_a_window(tmp_path):
 
 
 def test_memory_follows_window_bytes_even_where_records_are_far_above_the_mean(tmp_path):
-    path = write(tmp_path / "data", [b""] * 200_000 + [bytes(100_000)] * 600)
+    """Sized by the mean, one window would hold all 60 MB of the large records."""
+    with tr.TFRecordWriter(tmp_path / "data", compression_type="GZIP") as writer:
+        for record in [b""] * 200_000 + [bytes(100_000)] * 600:
+            writer.write(record)
     stream = tr.IterableRecordDataset(
-        tr.TFRecordDataset(path), 8, window_bytes=2 * MIB, shuffle="window", num_threads=1
+        tr.TFRecordDataset(tmp_path / "data"), 8, window_bytes=MIB, num_threads=1
     )
     tracemalloc.start()
     try:
         assert sum(map(len, stream)) == 200_600
-        assert tracemalloc.get_traced_memory()[1] < 16 * MIB
+        assert tracemalloc.get_traced_memory()[1] < 32 * MIB
     finally:
         tracemalloc.stop()

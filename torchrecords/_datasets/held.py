@@ -62,7 +62,7 @@ def _lend(size: int) -> Bytes:
     with suppress(IndexError):
         block = _spares.pop()
     if len(block) < size:
-        block = new_buffer(size + size // 4)  # Room for the next. Unwritten, it takes no memory.
+        block = new_buffer(int(1.1 * size))  # Windows vary a little, and so do estimates of them.
     loan = np.frombuffer(block.data, np.uint8)
     if len(block) <= _LARGEST_SPARE:
         weakref.finalize(loan, _spares.append, block).atexit = False
@@ -85,7 +85,7 @@ class _Slab:
 
 def load(source: RecordSource, window: Window, estimated_bytes: float, pool: Executor) -> Held:
     numbers = window.records
-    slab = _Slab(32 * len(numbers) + int(1.1 * estimated_bytes))
+    slab = _Slab(32 * len(numbers) + int(estimated_bytes))
     table = slab.allocate(32 * len(numbers)).view(np.int64).reshape(-1, 4)
     # Parts end between runs of neighbours: a cut inside one would inflate some bytes twice.
     edges = np.concatenate([[0], np.flatnonzero(np.diff(numbers) != 1) + 1, [len(numbers)]])
