@@ -105,7 +105,8 @@ def require_record_dataset(dataset: object) -> None:
     if not isinstance(dataset, RecordDataset):
         raise TypeError(
             f"Expected a torchrecords dataset, got {type(dataset).__name__}. To join data sets, "
-            "pass all their files to one, or use MixedDataset."
+            "pass all their files to one, or use MixedDataset. To split one, choose among its "
+            "files, or give the Subset to a stock DataLoader."
         )
     if dataset._overrides_getitem():
         raise TypeError(
