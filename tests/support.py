@@ -156,5 +156,4 @@ def python(*arguments, check=True, env=None, **options):
 
 def torchrun(ranks, *arguments, **options):
     launch = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-    options["start_new_session"] = True  # One job kills its own process group.
     return python("-m", "torch.distributed.run", *launch, *arguments, **options)

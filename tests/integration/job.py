@@ -38,5 +38,5 @@ if __name__ == "__main__":
                 checkpoint.write_text(json.dumps({**saved, "state": loader.state_dict()}))
             dist.barrier()
             if fatal == [str(step)] and dist.get_rank() == 1:
-                os.killpg(os.getpgid(0), 9)
+                os.kill(os.getpid(), 9)
     dist.destroy_process_group()
