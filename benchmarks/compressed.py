@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import mean
 
 import numpy as np
-from measuring import MB, in_new_process, peak_growth, seconds
+from measuring import MB, in_new_process, memory, peak_growth, seconds
 from workloads import DATA, WORKLOADS, prepare
 
 import torchrecords as tr
@@ -65,10 +65,12 @@ def inflated_share(shuffle, window_bytes, ranks, workers):
 
 
 def window_memory(window_bytes):
+    """The process's own memory at its highest. The index is mapped, and so is shared."""
     stream = tr.IterableRecordDataset(
         tr.TFRecordDataset(LARGE), BATCH, shuffle="window", window_bytes=window_bytes
     )
-    return peak_growth(lambda: sum(map(len, stream)))
+    idle = memory("RssAnon")
+    return max(memory("RssAnon") for _ in stream) - idle
 
 
 def mixing(batches):

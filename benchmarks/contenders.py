@@ -136,6 +136,7 @@ def tfrecord2idx(workload):
 
 CONTENDERS = {
     "map-style": map_style,
+    "map-style, mmap": partial(map_style, mmap=True),
     "map-style, 2 workers": partial(map_style, workers=2),
     "global": partial(stream, shuffle="global"),
     "global, mmap": partial(stream, shuffle="global", mmap=True),

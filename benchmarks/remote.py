@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import fsspec
+import numpy as np
 from measuring import MB, seconds
 from workloads import DATA, WORKLOADS, open_dataset, prepare
 
@@ -59,7 +60,8 @@ def compare(workload, folder, server):
         stream = tr.IterableRecordDataset(
             open_dataset(workload, urls), workload.batch, shuffle="window"
         )
-        assert len({n for batch in stream for n in batch["id"].tolist()}) == workload.records
+        ids = np.concatenate([batch["id"].numpy().copy() for batch in stream])
+        assert len(ids) == workload.records and np.bincount(ids).max() == 1
 
     times = []
     for _ in range(RUNS):

@@ -15,6 +15,7 @@ from workloads import DATA, WORKLOADS, prepare
 
 TARGETS = {
     ("map-style", "tfrecord"): {"tabular": 25, "tokens": 8, "images": 2.5},
+    ("map-style, mmap", "tfrecord"): {"tabular": 25, "tokens": 8, "images": 2.5},
     ("global", "tf.data"): {"tabular": 3, "tokens": 3, "images": 4, "fixed": 6},
     ("global, mmap", "tf.data"): {"fixed": 6},
     ("window", "tf.data"): {"tabular": 10, "tokens": 4, "tokens-gzip": 3},
