@@ -10,7 +10,7 @@ from tests.support import ROOT, python, require
 
 @pytest.fixture
 def clone(tmp_path):
-    require("build")
+    require("build", "build.env")  # The folder that `pip install .` leaves passes for "build".
     if not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
     subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "clone"], check=True)
