@@ -2,40 +2,52 @@
 
 import inspect
 import json
+import pickle
+import re
 import shutil
 
 import pytest
+import torch
+from torch.utils.data import default_collate
 
 import torchrecords as tr
-from tests.support import GOLDEN, ids, open_numbered
+from tests.golden import orders
+from tests.http_server import Server
+from tests.support import GOLDEN, example, ids, open_numbered, plain
+
+ORDERS = GOLDEN / "v1-orders"
+CASES = list(map(json.loads, (ORDERS / "orders.jsonl").read_text().splitlines()))
 
 
-def signatures():
-    def spell(function):
-        signature = inspect.signature(function)
-        bare = [
-            p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
-        ]
-        return str(inspect.Signature(bare))
-
+def public_members():
+    """Everything public, by the name that `api.txt` gives it."""
     for name in tr.__all__:
         value = getattr(tr, name)
-        yield name + (
-            spell(value.__init__ if inspect.isclass(value) else value)
-            if callable(value) and name != "RecordDataset"
-            else ""
-        )
+        yield name, value.__init__ if inspect.isclass(value) else value
         ours = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("torchrecords")]
-        for method, member in sorted(
-            {k: v for c in reversed(ours) for k, v in vars(c).items()}.items()
-        ):
-            if not method.startswith("_"):
-                yield f"{name}.{method}{spell(member) if callable(member) else ''}"
+        members = {key: member for c in reversed(ours) for key, member in vars(c).items()}
+        yield from ((f"{name}.{key}", members[key]) for key in members if not key.startswith("_"))
 
 
-def test_the_public_signatures_are_pinned():
-    """Lines may be added to the file, and keyword arguments to a line. Nothing else may change."""
-    assert list(signatures()) == (GOLDEN / "api.txt").read_text().splitlines()
+def parameters_of(function):
+    parameters = inspect.signature(function).parameters.values()
+    return [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+
+
+@pytest.mark.parametrize("line", (GOLDEN / "api.txt").read_text().splitlines())
+def test_a_released_signature_has_gained_nothing_but_optional_keywords(line):
+    """`api.txt` is the API as released. It changes with a release, and only grows."""
+    name, is_called, _ = line.partition("(")
+    member = dict(public_members())[name]
+    if not is_called:
+        return
+    released = re.findall(r"\w+(?=[=,)])", line)
+    kept = [
+        p
+        for p in parameters_of(member)
+        if p.name in released or p.kind != p.KEYWORD_ONLY or p.default is p.empty
+    ]
+    assert f"{name}{inspect.Signature(kept)}" == line
 
 
 @pytest.fixture
@@ -72,3 +84,40 @@ def test_a_version_1_reader_state_restores(v1):
     reader = tr.TFRecordReader(v1 / "records")
     reader.restore_state(json.loads((v1 / "states.json").read_text())["reader"].encode())
     assert reader.read()[1] == tr.TFRecordDataset(v1 / "records")[42]
+
+
+@pytest.mark.parametrize("place", ["local", "remote"])
+@pytest.mark.parametrize("kind", orders.KINDS)
+def test_every_kind_of_dataset_keeps_its_orders_and_its_states(kind, place):
+    cases = [case for case in CASES if (case["kind"], case["place"]) == (kind, place)]
+    assert len(cases) == len(orders.SHUFFLES) * len(orders.WINDOWS)
+    with Server(ORDERS) as server:
+        dataset = orders.KINDS[kind](server.url if place == "remote" else ORDERS)
+        for case in cases:
+            options, state = case["options"], case["state"]
+            assert orders.fresh_order(dataset, *options) == case["fresh"], options
+            assert orders.state_after_two_steps(dataset, *options) == state, options
+            assert orders.resumed_order(dataset, *options, state) == case["resumed"], options
+
+
+@pytest.fixture
+def pickled():
+    return pickle.loads((ORDERS / "objects.pickle").read_bytes())
+
+
+def test_pickled_samples_load_and_batch_as_they_did(pickled):
+    expected = {"id": [1, 3], "ragged": [[1], [3, 3, 3]], "padded": [[1, -1, -1], [3, 3, 3]]}
+    expected["words"] = [[b"x", b"y"]] * 2
+    assert plain(default_collate(pickled["samples"])) == plain(pickled["batch"]) == expected
+
+
+def test_a_pickled_place_loads(pickled):
+    before = [example(id=n, tokens=[n] * n, words=[b"x", b"y"]) for n in range(2)]
+    offset = sum(len(record) + 16 for record in before)
+    assert pickled["place"]._asdict() == {"path": "a", "record": 2, "offset": offset}
+
+
+def test_pickled_features_load_and_read(pickled):
+    assert pickled["features"]["id"] == tr.Feature(torch.int64)
+    batch = tr.TFRecordDataset(ORDERS / "a", pickled["features"]).read_batch([1, 3])
+    assert plain(batch) == plain(pickled["batch"])
