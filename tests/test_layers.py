@@ -10,10 +10,16 @@ PACKAGE = ROOT / "torchrecords"
 LAYERS = [
     {"__init__", "__main__"},
     {"_cli", "_readers", "_writer", "_tfds"},
+    {"_stream"},
     {"_datasets"},
+    {"_batches"},
+    {"_views"},
     {"_features"},
+    {"_images"},
+    {"_sources"},
     {"_index"},
     {"_formats"},
+    {"_codecs"},
     {"_storage"},
     {"_order"},
     {"_kernels", "_errors", "_arguments"},
@@ -39,7 +45,8 @@ def test_imports_point_down_the_table():
 
 
 def test_torch_and_crc32c_are_imported_where_they_belong():
-    assert {layer for _, layer, target in imports() if target == "torch"} <= {"_datasets", "_tfds"}
+    with_torch = {layer for _, layer, target in imports() if target == "torch"}
+    assert with_torch <= {"_stream", "_datasets", "_batches", "_tfds"}
     assert [file for file, _, target in imports() if target == "crc32c"] == ["crc.py"]
     assert not {target for *_, target in imports()} & {"tensorflow", "google"}
 

@@ -8,18 +8,18 @@ __version__ = "1.0.0"
 from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexError
 
 if TYPE_CHECKING:
+    from ._batches.ragged import Ragged
     from ._datasets.base import RecordDataset
     from ._datasets.files import FixedLengthRecordDataset, TFRecordDataset
     from ._datasets.infer import infer_features
-    from ._datasets.loader import RecordLoader
     from ._datasets.mixed import MixedDataset
-    from ._datasets.ragged import Ragged
-    from ._datasets.stream import IterableRecordDataset
     from ._datasets.whole import WholeFileDataset
     from ._features.spec import Feature
-    from ._index.build import build_index
     from ._kernels import KERNELS
     from ._readers import FixedLengthRecordReader, TFRecordReader, read_file, reset_container
+    from ._sources.build import build_index
+    from ._stream.iterable import IterableRecordDataset
+    from ._stream.loader import RecordLoader
     from ._tfds import load_tfds
     from ._writer import TFRecordWriter
 
@@ -29,16 +29,16 @@ _HOMES = {
     "Feature": "_features.spec",
     "FixedLengthRecordDataset": "_datasets.files",
     "FixedLengthRecordReader": "_readers",
-    "IterableRecordDataset": "_datasets.stream",
+    "IterableRecordDataset": "_stream.iterable",
     "MixedDataset": "_datasets.mixed",
-    "Ragged": "_datasets.ragged",
+    "Ragged": "_batches.ragged",
     "RecordDataset": "_datasets.base",
-    "RecordLoader": "_datasets.loader",
+    "RecordLoader": "_stream.loader",
     "TFRecordDataset": "_datasets.files",
     "TFRecordReader": "_readers",
     "TFRecordWriter": "_writer",
     "WholeFileDataset": "_datasets.whole",
-    "build_index": "_index.build",
+    "build_index": "_sources.build",
     "infer_features": "_datasets.infer",
     "load_tfds": "_tfds",
     "read_file": "_readers",

@@ -11,16 +11,17 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from ._arguments import integer
+from ._codecs.checkpoints import CheckpointLog
+from ._codecs.compression import CODECS, parse_compression
+from ._codecs.cursor import Checkpoint
 from ._errors import printable
 from ._features.encode import encode_example
+from ._formats.base import RECORDS
 from ._formats.tfrecord import frame
 from ._index.file import Summary, write_index
-from ._index.scan import RECORDS, Spools
+from ._index.scan import Spools
 from ._index.store import index_location
 from ._kernels.frames import MAX_RECORD
-from ._storage.checkpoints import CheckpointLog
-from ._storage.compression import CODECS, parse_compression
-from ._storage.cursor import Checkpoint
 from ._storage.listing import shard_name
 from ._storage.local import LocalFile
 from ._storage.location import Location, Path

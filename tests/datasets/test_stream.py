@@ -213,7 +213,7 @@ def test_two_ranks_of_two_workers_inflate_little_twice(sorted_by_label, window_b
     inflated = records = 0
     for rank, worker in itertools.product(range(2), range(2)):
         info = type("WorkerInfo", (), {"id": worker, "num_workers": 2})
-        monkeypatch.setattr("torchrecords._datasets.stream.get_worker_info", lambda info=info: info)
+        monkeypatch.setattr("torchrecords._stream.iterable.get_worker_info", lambda info=info: info)
         dataset = sorted_by_label()
         options = {"window_bytes": window_bytes, "rank": rank, "world_size": 2}
         records += sum(map(len, tr.IterableRecordDataset(dataset, 100, shuffle=True, **options)))

@@ -13,6 +13,9 @@ import numpy as np
 
 from tests.support import GOLDEN, ORACLE, example, framed
 from torchrecords import _kernels as native
+from torchrecords._codecs.compression import CODECS
+from torchrecords._codecs.cursor import START, Cursor
+from torchrecords._codecs.inflated import Inflated
 from torchrecords._errors import CorruptRecordError, RowError
 from torchrecords._features.example import ExampleDecoder
 from torchrecords._features.spec import Feature
@@ -21,9 +24,6 @@ from torchrecords._formats import salvage, tfrecord
 from torchrecords._formats.records import Records
 from torchrecords._index.file import Index, UnusableIndexError
 from torchrecords._kernels import examples, frames
-from torchrecords._storage.compression import CODECS
-from torchrecords._storage.cursor import START, Cursor
-from torchrecords._storage.inflated import Inflated
 
 KEYS = (b"x", b"s", b"", b"a key of some length")
 WANTED = [

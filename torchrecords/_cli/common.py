@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._errors import printable
+from .._formats.base import Format
 from .._formats.fixed import FixedFormat
-from .._index.build import make_opener, tfrecord_format
-from .._index.opening import Format, Opener
+from .._sources.build import make_opener, tfrecord_format
+from .._sources.opening import Opener
 from .._storage.listing import locate_files
 from .._storage.location import Location
 

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from .._codecs.checkpoints import InflateScan
+from .._codecs.compression import CODECS
 from .._errors import CorruptRecordError, RowError
 from .._features.dtypes import KIND_NAMES
 from .._features.example import ExampleDecoder
@@ -20,13 +22,11 @@ from .._features.spec import Feature
 from .._features.survey import kinds_in
 from .._formats.records import Place, Records
 from .._formats.tfrecord import Scannable, TFRecordFormat, in_order
-from .._index.opening import Opener
 from .._index.scan import Spools
-from .._index.table import RecordTable
 from .._kernels.examples import BYTES_LIST, CONTEXT
+from .._sources.opening import Opener
+from .._sources.table import RecordTable
 from .._storage.access import open_file
-from .._storage.checkpoints import InflateScan
-from .._storage.compression import CODECS
 from .._storage.location import Location
 from .common import counted, files_and_opener, say, say_json
 
@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
     for count, (place, payload) in enumerate(found):
         values = _Values(arguments.save_images, count)
         entry = {**place._asdict(), "bytes": len(payload)}
-        entry |= values.of_record(payload, isinstance(opener.format, TFRecordFormat))
+        entry |= values.of_record(payload, opener.format.framed)
         if arguments.json:
             shown.append(entry)
         else:

@@ -5,12 +5,13 @@ from argparse import Namespace
 from functools import partial
 
 from .._arguments import ambient_rank
-from .._index.build import index_file
-from .._index.damage import warn_of_damage
-from .._index.opening import Opener, Shard
-from .._index.parallel import for_each_file
-from .._index.scan import RECORDS, Report
+from .._formats.base import RECORDS
+from .._index.scan import Report
 from .._index.text import export_text, import_text
+from .._sources.build import index_file
+from .._sources.damage import warn_of_damage
+from .._sources.opening import Opener, Shard
+from .._sources.parallel import for_each_file
 from .._storage.access import open_file
 from .._storage.listing import TEXT_INDEX_SUFFIXES
 from .._storage.location import Location

@@ -7,12 +7,11 @@ from typing import Any
 
 from .._features.dtypes import KIND_NAMES
 from .._features.survey import Sightings, Survey, survey
-from .._formats.fixed import FixedFormat
-from .._index.opening import Opener
-from .._index.parallel import for_each_file
 from .._index.scan import Report
-from .._index.table import RecordTable
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
+from .._sources.opening import Opener
+from .._sources.parallel import for_each_file
+from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.location import Location
 from .common import counted, files_and_opener, say, say_json, say_table
@@ -43,7 +42,7 @@ def run(arguments: Namespace) -> None:
                 "index": state,
             }
         )
-    fixed = isinstance(opener.format, FixedFormat)
+    fixed = not opener.format.framed
     found = Survey() if fixed else survey(table, arguments.max_records)
     report = {
         **{key: sum(f[key] for f in files) for key in ("records", "bytes", "uncompressed_bytes")},

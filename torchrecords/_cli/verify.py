@@ -8,11 +8,10 @@ from functools import partial
 from typing import Any
 
 from .._errors import CorruptRecordError
-from .._formats.fixed import FixedFormat
-from .._formats.tfrecord import TFRecordFormat, looks_like
-from .._index.opening import Opener
-from .._index.parallel import for_each_file
+from .._formats.tfrecord import looks_like
 from .._index.scan import Report, Spools, scan_file
+from .._sources.opening import Opener
+from .._sources.parallel import for_each_file
 from .._storage.access import open_file
 from .._storage.base import StoredFile
 from .._storage.location import Location
@@ -21,8 +20,7 @@ from .common import counted, files_and_opener, say, say_json
 
 def run(arguments: Namespace) -> int:
     files, opener = files_and_opener(arguments)
-    if isinstance(opener.format, TFRecordFormat):
-        opener = replace(opener, format=TFRecordFormat(skip_damage=True))
+    opener = replace(opener, format=opener.format.salvaging())
     results = for_each_file(files, partial(_verify, opener), arguments.workers)
     damaged = [result for result in results if not result["ok"]]
     records = sum(result["records"] for result in results)
@@ -62,8 +60,8 @@ def _examine(
         return opener.count(file, None), [], None
     with closing(Spools(tempfile.gettempdir())) as spools:
         summary = scan_file(file, slot.compression, slot.kind, spools, report)
-        if isinstance(opener.format, FixedFormat):
-            return opener.format.count(file.name, summary.plain_size, b""), [], None
+        if not opener.format.framed:
+            return opener.format.count(file.name, summary.plain_size, b"", 0), [], None
         sections = spools.mapped()
     if "damage" not in sections:
         return len(sections["offsets"]) // 8 - 1, [], summary.fault or None

@@ -1,1 +1,1 @@
-"""The torch adapters. No layer below this one imports torch."""
+"""The public map-style classes, each a thin face on one view."""

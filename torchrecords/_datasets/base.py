@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset, default_collate
 
+from .._batches.collate import Row, opened, transformed
+from .._batches.tensors import to_batch, to_sample
+from .._batches.transport import for_the_trip
 from .._errors import RowError
 from .._features.columns import Column, Decoder, between, payloads
-from .._formats.records import Place, Records, RecordSource, Traits
+from .._formats.records import Place, Records
 from .._kernels.arrays import Ints
-from .collate import Row, opened, transformed
-from .parcel import for_the_trip
-from .tensors import to_batch, to_sample
+from .._sources.source import ReadCost, RecordSource
 
 Transform = Callable[[Any], Any]
 
@@ -67,7 +68,7 @@ class RecordDataset(Dataset[Any], ABC):
 
     @property
     @abstractmethod
-    def _traits(self) -> Traits: ...
+    def _cost(self) -> ReadCost: ...
 
     @abstractmethod
     def _identity(self) -> str:
@@ -143,8 +144,8 @@ class SourceDataset(RecordDataset):
         return f"{type(self).__name__}({len(self):,} records in {', '.join(parts)})"
 
     @property
-    def _traits(self) -> Traits:
-        return self._source.traits
+    def _cost(self) -> ReadCost:
+        return self._source.cost
 
     def _identity(self) -> str:
         return self._source.identity()

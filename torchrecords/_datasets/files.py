@@ -12,11 +12,11 @@ from .._features.example import ExampleDecoder
 from .._features.raw import RawDecoder
 from .._features.spec import Feature
 from .._formats.fixed import FixedFormat
-from .._index.build import make_opener, tfrecord_format
-from .._index.table import RecordTable
 from .._kernels.arrays import Ints
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
-from .._storage.listing import Files, locate_files
+from .._sources.build import make_opener, tfrecord_format
+from .._sources.table import RecordTable, open_table
+from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 from .base import SourceDataset, Transform
 from .infer import inferred
@@ -67,6 +67,7 @@ class TFRecordDataset(TableDataset):
         transform: Transform | None = None,
         index_dir: Path | None = None,
         cache_dir: Path | None = None,
+        cache_bytes: int | None = None,
         mmap: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
@@ -74,8 +75,10 @@ class TFRecordDataset(TableDataset):
             if not isinstance(given, Mapping | None) and given != "auto":
                 raise TypeError(f"{name} must be a dict of Feature or 'auto', got {given!r}.")
         format = tfrecord_format(on_corrupt, verify)
-        opener = make_opener(format, compression_type, index_dir, storage_options, cache_dir, mmap)
-        self._table = RecordTable(locate_files(files, storage_options), opener)
+        opener = make_opener(
+            format, compression_type, index_dir, storage_options, cache_dir, mmap, cache_bytes
+        )
+        self._table = open_table(files, opener, storage_options)
         if features == "auto" and sequence_features is None:
             sequence_features = "auto"
         if isinstance(features, str) or isinstance(sequence_features, str):
@@ -112,6 +115,7 @@ class FixedLengthRecordDataset(TableDataset):
         transform: Transform | None = None,
         index_dir: Path | None = None,
         cache_dir: Path | None = None,
+        cache_bytes: int | None = None,
         mmap: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
@@ -125,6 +129,8 @@ class FixedLengthRecordDataset(TableDataset):
             raise ValueError("Pass record_bytes, or a dtype that describes one record.")
         on_remainder = "drop" if drop_remainder else "raise"
         format = FixedFormat(record_bytes, header_bytes, footer_bytes, hop_bytes, on_remainder)
-        opener = make_opener(format, compression_type, index_dir, storage_options, cache_dir, mmap)
-        self._table = RecordTable(locate_files(files, storage_options), opener)
+        opener = make_opener(
+            format, compression_type, index_dir, storage_options, cache_dir, mmap, cache_bytes
+        )
+        self._table = open_table(files, opener, storage_options)
         super().__init__(self._table, decoder, transform)

@@ -10,11 +10,11 @@ from .._features.dtypes import KIND_NAMES
 from .._features.example import NOT_AN_EXAMPLE
 from .._features.spec import Feature
 from .._features.survey import survey
-from .._formats.records import RecordSource
-from .._index.build import make_opener, tfrecord_format
-from .._index.table import RecordTable
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
-from .._storage.listing import Files, locate_files
+from .._sources.build import make_opener, tfrecord_format
+from .._sources.source import RecordSource
+from .._sources.table import open_table
+from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 
 _DTYPES = {"bytes": bytes, "float32": torch.float32, "int64": torch.int64}
@@ -33,7 +33,7 @@ def infer_features(
     A feature whose length varies, or that some of them lack, gets the shape (None,).
     """
     opener = make_opener(tfrecord_format("raise"), compression_type, index_dir, storage_options)
-    table = RecordTable(locate_files(files, storage_options), opener)
+    table = open_table(files, opener, storage_options)
     found = inferred(table, None if max_records is None else integer("max_records", max_records, 1))
     if found[FEATURE_LISTS]:
         warnings.warn(

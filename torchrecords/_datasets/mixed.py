@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._arguments import integer
-from .._formats.records import Place, Traits
+from .._formats.records import Place
 from .._kernels.arrays import Ints
 from .._order.mixing import draw
+from .._sources.source import ReadCost
 from .base import RecordDataset, require_record_dataset
 
 _Fetched = list[tuple[RecordDataset, Ints, Any]]  # Each source, its rows, and what it fetched.
@@ -63,10 +64,10 @@ class MixedDataset(RecordDataset):
         return f"MixedDataset({self._length:,} draws: {sources})"
 
     @property
-    def _traits(self) -> Traits:
+    def _cost(self) -> ReadCost:
         # Each source is read at random whatever the order of draws, so windows would not help.
         pairs = zip(self._weights, self._datasets, strict=True)
-        return Traits(math.fsum(weight * dataset._traits.record_bytes for weight, dataset in pairs))
+        return ReadCost(math.fsum(weight * dataset._cost.record_bytes for weight, dataset in pairs))
 
     def _identity(self) -> str:
         sources = [dataset._identity() for dataset in self._datasets]

@@ -2,7 +2,7 @@
 
 import torch
 
-from .._formats.whole import WholeFiles
+from .._sources.whole import WholeFiles
 from .._storage.listing import Files, list_files
 from .._storage.location import StorageOptions
 from .base import SourceDataset, Transform

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._errors import RowError
-from .._formats.records import Records, RecordSource
+from .._formats.records import Records
 from .._kernels import parse_examples
 from .._kernels.arrays import Ints, view_of
 from .._kernels.examples import (
@@ -20,6 +20,7 @@ from .._kernels.examples import (
     features_in,
 )
 from .._kernels.wire import DELIMITED, MalformedError, fields
+from .._sources.source import RecordSource
 from .dtypes import KIND_NAMES
 
 Key = tuple[int, str]  # A section and a name.
@@ -128,7 +129,7 @@ def survey(source: RecordSource, most: int | None = None) -> Survey:
     By default, keys come from a small sample, as Python has to find them, and their lengths from a
     much larger one.
     """
-    fitting = max(_STRETCHES, int(_MEASURED_BYTES / max(1, source.traits.record_bytes)))
+    fitting = max(_STRETCHES, int(_MEASURED_BYTES / max(1, source.cost.record_bytes)))
     limits = (most, most) if most else (min(_KEY_RECORDS, fitting), min(_MEASURED_RECORDS, fitting))
     result = Survey()
     for look, limit in zip((result._find_keys, result._measure), limits, strict=True):
@@ -143,7 +144,7 @@ def survey(source: RecordSource, most: int | None = None) -> Survey:
 def _sample(source: RecordSource, most: int) -> Iterator[Ints]:
     count = min(most, len(source))
     runs = np.array_split(np.arange(count), max(1, min(_STRETCHES, count)))
-    at_once = max(1, int(_READ_BYTES / max(1, source.traits.record_bytes)))
+    at_once = max(1, int(_READ_BYTES / max(1, source.cost.record_bytes)))
     for number, run in enumerate(runs):
         skipped = (len(source) - count) * number // max(1, len(runs) - 1)
         yield from (run[at : at + at_once] + skipped for at in range(0, len(run), at_once))

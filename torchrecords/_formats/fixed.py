@@ -3,13 +3,10 @@
 import warnings
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._arguments import integer
-from .._errors import CorruptRecordError, printable
-from .._kernels.arrays import Bytes, Ints
-from .._kernels.frames import MAX_RECORD
-from .._kernels.inflater import STREAM_END
-from .._storage.base import StoredFile
-from .._storage.compression import (
+from .._codecs.compression import (
     AUTO,
     CODECS,
     PLAIN,
@@ -18,36 +15,58 @@ from .._storage.compression import (
     magic_of,
     misnamed,
 )
-from .._storage.cursor import Cursor
+from .._codecs.cursor import Cursor
+from .._errors import CorruptRecordError, printable
+from .._kernels.arrays import Bytes, Ints
+from .._kernels.frames import MAX_RECORD
+from .._kernels.inflater import STREAM_END
+from .._storage.base import StoredFile
+from .base import INFLATE, Bounds, Format
 from .records import Records
 
 _UNLIKELY_BY_CHANCE, _CERTAIN = 1 << 10, 16 << 20  # Bytes that inflate without an error.
 
 
 @dataclass(frozen=True)
-class FixedFormat:
+class FixedFormat(Format):
     record_bytes: int
     header_bytes: int = 0
     footer_bytes: int = 0
     hop_bytes: int = 0
     on_remainder: str = "raise"  # Or "drop", or "warn".
 
+    framed = False
+
     def __post_init__(self) -> None:
-        for name in ("record_bytes", "header_bytes", "footer_bytes", "hop_bytes"):
+        for name in self.layout():
             minimum = 1 if name == "record_bytes" else 0
             object.__setattr__(self, name, integer(name, getattr(self, name), minimum))
         if self.record_bytes > MAX_RECORD:
             raise ValueError(f"record_bytes is {self.record_bytes:,}; the limit is {MAX_RECORD:,}.")
         object.__setattr__(self, "hop_bytes", self.hop_bytes or self.record_bytes)
 
-    def starts(self, numbers: Ints) -> Ints:
-        return numbers * self.hop_bytes + self.header_bytes
+    def index_kind(self, compression: str) -> str | None:
+        return INFLATE if compression else None
+
+    def extents(self, bounds: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        starts = numbers * self.hop_bytes + self.header_bytes
+        return starts, np.full_like(numbers, self.record_bytes)
+
+    def mean_record(self, size: int, count: int) -> float:
+        return self.record_bytes
+
+    def layout(self) -> dict[str, int]:
+        names = "record_bytes", "header_bytes", "footer_bytes", "hop_bytes"
+        return {name: getattr(self, name) for name in names}
+
+    def salvaging(self) -> Format:
+        return self  # There are no checksums to tell damage by.
 
     def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:
         return Records(buffer, starts, sizes)
 
-    def count(self, path: str, size: int, head: bytes) -> int:
-        """How many records `size` plain bytes hold. Bytes that fit nowhere are reported."""
+    def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
+        """Bytes that fit nowhere are reported."""
         count, left = self._divide(size)
         what = foreign_format(head)
         # Any bytes are valid records, except that nobody trains on an LFS pointer.

@@ -1,12 +1,12 @@
-"""A batch of records in one buffer, and what anything that can read such a batch offers."""
+"""A batch of records in one buffer, and the place of one in its file."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels import copy_ranges, split_bytes
-from .._kernels.arrays import Allocator, Buffer, Bytes, Ints, new_buffer, offsets_of
+from .._kernels.arrays import Buffer, Bytes, Ints, offsets_of
 
 
 @dataclass(frozen=True)
@@ -53,35 +53,3 @@ class Place(NamedTuple):
     path: str
     record: int
     offset: int
-
-
-class Traits(NamedTuple):
-    """What reading costs."""
-
-    record_bytes: float  # The mean.
-    compressed: bool = False
-    remote: bool = False
-
-
-class RecordSource(Protocol):
-    """One numbered sequence of records. Safe under threads and fork, and small when pickled."""
-
-    def __len__(self) -> int: ...
-
-    @property
-    def traits(self) -> Traits: ...
-
-    def identity(self) -> str:
-        """The same text for the same records, wherever the files are."""
-
-    def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
-        """`allocate` may be asked for the buffer."""
-
-    def sizes(self, numbers: Ints) -> Ints:
-        """About how many bytes each record takes to read."""
-
-    def locate(self, number: int) -> Place: ...
-
-
-def describe_files(first: str, count: int) -> str:
-    return repr(first) if count == 1 else f"{count:,} files from {first!r} on"

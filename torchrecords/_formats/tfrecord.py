@@ -1,18 +1,19 @@
 """TFRecord files: recognising them, scanning them for offsets, and checking what is read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
+from .._codecs.compression import AUTO, PLAIN, foreign_format, has_strong_magic, magic_of, misnamed
 from .._errors import CorruptRecordError, RowError, StaleIndexError
 from .._kernels import seal_frames, walk_frames
-from .._kernels.arrays import Bytes, Ints
+from .._kernels.arrays import Buffer, Bytes, Ints
 from .._kernels.crc import crc32c, mask
 from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
 from .._storage.base import StoredFile
-from .._storage.compression import AUTO, PLAIN, foreign_format, has_strong_magic, magic_of, misnamed
+from .base import CHECKED, RECORDS, Bounds, Format
 from .records import Place, Records
 
 _CHUNK, _REMOTE_CHUNK = 256 << 10, 8 << 20
@@ -34,9 +35,11 @@ class ScanResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TFRecordFormat:
+class TFRecordFormat(Format):
     verify: bool = True
     skip_damage: bool = False
+
+    framed = True
 
     def compression_of(self, file: StoredFile, asked: str) -> str:
         head = file.head
@@ -50,6 +53,27 @@ class TFRecordFormat:
                 raise CorruptRecordError(f"the file looks like {what}.", file.name, 0, 0)
             raise misnamed(file.name, asked, found, file.size)
         return found
+
+    def index_kind(self, compression: str) -> str:
+        return CHECKED if self.skip_damage else RECORDS
+
+    def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
+        return indexed
+
+    def extents(self, bounds: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        arrays: list[Buffer] = [array for array, _ in bounds]
+        at = numbers * np.array([stride for _, stride in bounds])[which]
+        pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
+        return pairs[::2].copy(), pairs[1::2] - pairs[::2]
+
+    def mean_record(self, size: int, count: int) -> float:
+        return size / max(1, count)
+
+    def layout(self) -> dict[str, int]:
+        return {}
+
+    def salvaging(self) -> Format:
+        return replace(self, skip_damage=True)
 
     def unwrap(self, frames: Bytes, starts: Ints, sizes: Ints) -> Records:
         """Check back-to-back frames against the index and their CRCs, which this overwrites."""

@@ -1,1 +1,1 @@
-"""The index file; finding, checking and publishing it; many files as one numbered sequence."""
+"""The index file: scanning for it, and finding, checking and publishing it."""

@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from .._codecs.checkpoints import PAGE, Sections
+from .._codecs.compression import CODECS
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c
 from .._kernels.inflater import STREAM_END
-from .._storage.checkpoints import PAGE, Sections
-from .._storage.compression import CODECS
 from .._storage.mapping import map_file
 
 MAGIC = b"\x89TRINDEX"
@@ -124,6 +124,9 @@ class Index:
 
     @property
     def records(self) -> int:
+        """How many it lists: none, if it holds only checkpoints."""
+        if not {"offsets", "extents"} & self.sections.keys():
+            return 0
         bounds, stride = self.bounds
         return (len(bounds) - 16) // stride + 1
 

@@ -9,20 +9,18 @@ from typing import IO
 
 import numpy as np
 
+from .._codecs.checkpoints import InflateScan, sound_prefix
+from .._codecs.compression import CODECS
+from .._codecs.inflated import Inflated
 from .._errors import CorruptRecordError
 from .._formats import tfrecord
+from .._formats.base import CHECKED, RECORDS
 from .._formats.salvage import Damage, salvage
 from .._kernels import KERNELS
 from .._kernels.arrays import Bytes
 from .._storage.base import Storage, StoredFile
-from .._storage.checkpoints import InflateScan, sound_prefix
-from .._storage.compression import CODECS
-from .._storage.inflated import Inflated
 from .._storage.mapping import map_file
 from .file import Summary
-
-# What an index is for. Each has a file name of its own, so none can serve in another's place.
-RECORDS, CHECKED, INFLATE = "index", "checked.index", "inflate.index"
 
 Report = Callable[[float], None]  # Told which fraction of a file is done. Raising stops the work.
 

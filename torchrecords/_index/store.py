@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 from .._errors import printable
+from .._formats.base import CHECKED, INFLATE
 from .._kernels import KERNELS
 from .._storage.base import StoredFile
 from .._storage.local import LocalFile
@@ -13,7 +14,7 @@ from .._storage.location import Location
 from .._storage.publish import published
 from .._storage.remote import download, upload
 from .file import Index, Summary, UnusableIndexError, write_index
-from .scan import CHECKED, INFLATE, Spools
+from .scan import Spools
 
 BESIDE = ".torchrecords"
 

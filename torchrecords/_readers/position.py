@@ -11,10 +11,8 @@ import numpy as np
 
 from .._arguments import integer
 from .._errors import CorruptRecordError, RecordError
-from .._formats.fixed import FixedFormat
-from .._formats.tfrecord import TFRecordFormat
-from .._index.opening import Opener
-from .._index.table import RecordTable
+from .._sources.opening import Opener
+from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.location import Location
 
@@ -28,7 +26,7 @@ class _File:
     """One file's records up to its first damage, where `fault` is raised."""
 
     def __init__(self, location: Location, opener: Opener) -> None:
-        self._numbered = isinstance(opener.format, FixedFormat)
+        self._numbered = not opener.format.framed
         self._name = location.name
         self.fault: CorruptRecordError | None = None
         try:
@@ -37,7 +35,7 @@ class _File:
         except CorruptRecordError as fault:
             if self._numbered or not fault.record:
                 raise
-            salvaging = replace(opener, format=TFRecordFormat(skip_damage=True))
+            salvaging = replace(opener, format=opener.format.salvaging())
             self._table, self.fault = RecordTable([location], salvaging, quiet=True), fault
             self.count = self._sound_records()
 
@@ -56,7 +54,7 @@ class _File:
 
     def read(self, first: int) -> list[Entry]:
         """Some records from `first` on: at least one, unless that one is damaged."""
-        fitting = int(_BUFFER_BYTES / max(1, self._table.traits.record_bytes))
+        fitting = int(_BUFFER_BYTES / max(1, self._table.cost.record_bytes))
         numbers = np.arange(first, min(self.count, first + max(1, min(_BUFFER_RECORDS, fitting))))
         try:
             values = self._table.read(numbers).payloads()
@@ -137,14 +135,7 @@ class Position:
 
     def _identity(self, file: int) -> str:
         """The files' names without their folders, the layout, and the contents of one file."""
-        format = self.opener.format
         words: list[object] = [location.basename for location in self.locations]
-        if isinstance(format, FixedFormat):
-            words += [
-                format.record_bytes,
-                format.header_bytes,
-                format.footer_bytes,
-                format.hop_bytes,
-            ]
+        words += self.opener.format.layout().values()
         words.append(open_file(self.locations[min(file, len(self.locations) - 1)]).fingerprint)
         return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:16]

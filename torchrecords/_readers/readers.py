@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn, TypeVar
 
 from .._arguments import integer
+from .._codecs.compression import parse_compression
 from .._formats.fixed import FixedFormat
 from .._formats.tfrecord import TFRecordFormat
-from .._index.opening import Opener
+from .._sources.opening import Opener
 from .._storage.access import read_whole
-from .._storage.compression import parse_compression
 from .._storage.listing import Files, locate_files
 from .._storage.location import Location, Path, StorageOptions
 from .position import Entry, Position

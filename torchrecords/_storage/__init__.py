@@ -1,1 +1,1 @@
-"""Size and bytes by range: local files, object stores, and inflation over either."""
+"""A size and bytes by range: local files and object stores."""

@@ -1,6 +1,5 @@
 """From what the caller passes as `files` to a list of paths and URLs."""
 
-import glob
 import os
 import re
 import warnings
@@ -12,7 +11,7 @@ from typing import Any
 from .._errors import printable
 from .jobs import run_all
 from .location import Location, Path, StorageOptions, is_url, public_name, spelled
-from .remote import describe, request
+from .trees import LocalTree, RemoteTree
 
 Files = Path | Iterable[Path]
 
@@ -47,7 +46,7 @@ def locate_files(files: Files, options: StorageOptions = None) -> list[Location]
 def _expand(pattern: str, options: StorageOptions, whole: bool) -> list[str]:
     if os.path.exists(pattern) and not os.path.isdir(pattern):
         return [pattern]
-    tree = _RemoteTree(options) if is_url(pattern) else _LocalTree()
+    tree = RemoteTree(options) if is_url(pattern) else LocalTree()
     kind = tree.kind(pattern)
     if kind == "file":
         return [pattern]
@@ -92,51 +91,3 @@ def _warn_of_gaps(paths: list[str]) -> None:
                     f"{printable(shard_name(stem, first, count, suffix))}. The rest are read.",
                     stacklevel=2,
                 )
-
-
-# The trees skip what is hidden, and return the files found and whether any folder was left out.
-
-
-class _LocalTree:
-    def kind(self, path: str) -> str | None:
-        return "directory" if os.path.isdir(path) else None
-
-    def inside(self, folder: str, nested: bool) -> tuple[list[str], bool]:
-        return self.matches(os.path.join(glob.escape(folder), "**" if nested else "*"), nested)
-
-    def matches(self, pattern: str, nested: bool = False) -> tuple[list[str], bool]:
-        found = glob.glob(pattern, recursive=True)
-        files = [path for path in found if not os.path.isdir(path)]
-        return files, not nested and len(files) < len(found)
-
-
-class _RemoteTree:
-    def __init__(self, options: StorageOptions) -> None:
-        self._options = options
-
-    def kind(self, url: str) -> str | None:
-        if url.endswith("/"):  # HTTP has no other sign of a directory.
-            return "directory"
-        try:
-            return str(describe(Location.of(url, self._options))["type"])
-        except FileNotFoundError:
-            return None
-
-    def inside(self, folder: str, nested: bool) -> tuple[list[str], bool]:
-        return self.matches(f"{folder.rstrip('/')}/{'**' if nested else '*'}", nested)
-
-    def matches(self, pattern: str, nested: bool = False) -> tuple[list[str], bool]:
-        def search(filesystem: Any, path: str) -> dict[str, str]:
-            fixed = re.split(r"[*?[]", path)[0].rpartition("/")[0]
-            return {
-                filesystem.unstrip_protocol(name): info["type"]
-                for name, info in filesystem.glob(path, detail=True).items()
-                if "/." not in name.removeprefix(fixed)
-            }
-
-        try:
-            found = request(Location.of(pattern, self._options), search)
-        except FileNotFoundError:
-            return [], False
-        files = [url for url, kind in found.items() if kind != "directory"]
-        return files, not nested and len(files) < len(found)

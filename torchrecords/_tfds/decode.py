@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._datasets.tensors import to_batch
+from .._batches.tensors import to_batch
 from .._errors import RowError
 from .._features.columns import Varying, objects
 from .._features.dtypes import element_type, from_bytes

@@ -12,9 +12,9 @@ from .._datasets.base import Transform
 from .._datasets.files import TableDataset
 from .._errors import CorruptRecordError, printable
 from .._formats.tfrecord import TFRecordFormat
-from .._index.build import make_opener
-from .._index.ranges import RecordRanges
-from .._index.table import RecordTable
+from .._sources.build import make_opener
+from .._sources.ranges import RecordRanges
+from .._sources.table import RecordTable
 from .._storage.access import read_whole
 from .._storage.listing import list_files
 from .._storage.location import Location, Path, StorageOptions
@@ -46,6 +46,7 @@ def load_tfds(
     transform: Transform | None = None,
     index_dir: Path | None = None,
     cache_dir: Path | None = None,
+    cache_bytes: int | None = None,
     mmap: bool = False,
     storage_options: StorageOptions = None,
 ) -> TfdsDataset:
@@ -75,7 +76,9 @@ def load_tfds(
         raise ValueError(
             f"{printable(folder.name)}: dataset_info.json has no shards for {split!r}."
         )
-    opener = make_opener(TFRecordFormat(), "auto", index_dir, storage_options, cache_dir, mmap)
+    opener = make_opener(
+        TFRecordFormat(), "auto", index_dir, storage_options, cache_dir, mmap, cache_bytes
+    )
     table = RecordTable([file for file, _ in shards], opener)
     for (file, promised), found in zip(shards, table.counts.tolist(), strict=True):
         if found != promised:

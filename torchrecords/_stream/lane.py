@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from .._formats.records import RecordSource
+from .._datasets.base import RecordDataset, SourceDataset
 from .._kernels.arrays import Ints
 from .._order.plan import Plan
 from .._order.window import Window
-from .base import RecordDataset, SourceDataset
-from .held import NOTHING, Held, load
+from .._sources.source import RecordSource
 from .readahead import read_ahead
+from .window_buffer import NOTHING, Held, load
 
 # Small batches are fetched several at a time: each hand-over of the GIL costs about as much as
 # parsing a hundred records, and a fetch has dozens of them.
@@ -38,11 +38,11 @@ class Feed:
 
     def fetches(self, first: int) -> Generator[Fetch, None, None]:
         """From the lane's item `first` on. Every fetch but the last holds whole batches."""
-        dataset, traits, batch = self.dataset, self.dataset._traits, self.plan.deal.batch
-        fitting = min(_FETCH_RECORDS, int(dataset._fetch_bytes / max(1, traits.record_bytes)))
+        dataset, cost, batch = self.dataset, self.dataset._cost, self.plan.deal.batch
+        fitting = min(_FETCH_RECORDS, int(dataset._fetch_bytes / max(1, cost.record_bytes)))
         size, count = batch * max(1, fitting // batch), self.plan.count(self.rank, self.worker)
         ahead = partial(read_ahead, threads=self.threads, depth=self.threads + 1)
-        long_reads = self.plan.start.shuffle == "window" or traits.compressed or traits.remote
+        long_reads = self.plan.start.shuffle == "window" or cost.compressed or cost.remote
 
         def fetch(at: int) -> Fetch:
             numbers = self.plan.records(self.rank, self.worker, at, min(at + size, count))
@@ -56,7 +56,7 @@ class Feed:
 
     def _held(self, source: RecordSource, first: int, count: int) -> Generator[Held, None, None]:
         """The next window loads while this one is in use."""
-        threads = _REMOTE_PARTS_AT_ONCE if source.traits.remote else max(1, self.threads)
+        threads = _REMOTE_PARTS_AT_ONCE if source.cost.remote else max(1, self.threads)
         loader = ThreadPoolExecutor(threads, "torchrecords-window")
         windows = self._windows(source, first, count)
 

@@ -8,9 +8,9 @@ import torch
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from .._features.columns import concatenate, signature, take
-from .parcel import for_the_trip
 from .ragged import Ragged
 from .tensors import Batching, Sample, padded, to_batch, to_sample
+from .transport import for_the_trip
 
 
 class Row(MutableMapping[str, Any]):

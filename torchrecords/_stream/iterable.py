@@ -13,13 +13,13 @@ from typing import Any
 from torch.utils.data import IterableDataset, get_worker_info
 
 from .._arguments import ambient_rank, integer, one_of, usable_cores
+from .._batches.collate import opened
+from .._datasets.base import RecordDataset, require_record_dataset
 from .._kernels.arrays import Ints
 from .._order.plan import Plan, Progress, Topology
 from .._order.state import Subject, dump_state, load_state
 from .._order.window import Geometry
-from .base import RecordDataset, require_record_dataset
-from .collate import opened
-from .feed import Feed
+from .lane import Feed
 from .start import Start
 
 _DEFAULT_WINDOW = 64 << 20
@@ -58,7 +58,7 @@ class IterableRecordDataset(IterableDataset[Any]):
         if window_bytes is None:
             window_bytes = _DEFAULT_WINDOW
         self._window_bytes = integer("window_bytes", window_bytes, 1)
-        self._geometry = Geometry.fitting(self._window_bytes, *dataset._traits)
+        self._geometry = Geometry.fitting(self._window_bytes, *dataset._cost)
         self._shuffles = self._modes(shuffle)
         if (rank is None) != (world_size is None):
             raise ValueError("Pass both rank and world_size, or neither.")
@@ -77,8 +77,8 @@ class IterableRecordDataset(IterableDataset[Any]):
             return (str(shuffle),)
         if shuffle != 1:
             raise ValueError(f"shuffle must be False, True, 'global' or 'window', got {shuffle!r}.")
-        traits = self.dataset._traits
-        return ("window", "global") if traits.compressed or traits.remote else ("global", "window")
+        cost = self.dataset._cost
+        return ("window", "global") if cost.compressed or cost.remote else ("global", "window")
 
     def __getstate__(self) -> dict[str, Any]:
         # torch.distributed is not initialised in a spawned worker.

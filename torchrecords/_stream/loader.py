@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 
 from .._order.plan import Plan, Progress
 from .._order.state import dump_state, load_state
-from .stream import IterableRecordDataset
+from .iterable import IterableRecordDataset
 
 
 def _as_it_is(batch: Any) -> Any:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from .._formats.records import Place, Records, RecordSource
+from .._formats.records import Place, Records
 from .._kernels.arrays import Allocator, Ints, new_buffer, offsets_of
+from .source import ReadCost, RecordSource
 
 
-class RecordRanges:
+class RecordRanges(RecordSource):
     def __init__(self, source: RecordSource, ranges: list[range]) -> None:
-        self._source, self.traits = source, source.traits
+        self._source = source
         self._firsts = offsets_of(np.array([len(stretch) for stretch in ranges], np.int64))
         self._shifts = np.array([stretch.start for stretch in ranges]) - self._firsts[:-1]
 
@@ -17,6 +18,10 @@ class RecordRanges:
 
     def __repr__(self) -> str:
         return repr(self._source)
+
+    @property
+    def cost(self) -> ReadCost:
+        return self._source.cost
 
     def identity(self) -> str:
         return f"{self._source.identity()} {self._firsts.tolist()} {self._shifts.tolist()}"

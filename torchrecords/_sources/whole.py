@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from .._formats.records import Place, Records
 from .._kernels import split_bytes
 from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of
 from .._storage.access import read_whole
 from .._storage.jobs import run_all
 from .._storage.location import Location, StorageOptions, is_url, public_name
 from .._storage.remote import describe
-from .records import Place, Records, Traits, describe_files
+from .source import ReadCost, RecordSource, describe_files
 
 
-class WholeFiles:
-    """A RecordSource over paths that are packed into two arrays.
+class WholeFiles(RecordSource):
+    """The paths are packed into two arrays.
 
     A list of strings would be copied into every forked worker, by its reference counts. `hold`
     wraps each array in whatever the caller has for sharing it with spawned ones.
@@ -48,10 +49,10 @@ class WholeFiles:
         return describe_files(self.locate(0).path, len(self))
 
     @cached_property
-    def traits(self) -> Traits:
+    def cost(self) -> ReadCost:
         sample = self._locations(np.unique(np.linspace(0, len(self) - 1, 16).astype(np.int64)))
         sizes = run_all([partial(_size, location) for location in sample], self._remote)
-        return Traits(sum(sizes) / len(sizes))  # Remote or not, no order makes the reads longer.
+        return ReadCost(sum(sizes) / len(sizes))  # Remote or not, no order makes the reads longer.
 
     def identity(self) -> str:
         return self._identity
@@ -61,7 +62,7 @@ class WholeFiles:
         return Records.of(run_all(jobs, self._remote))
 
     def sizes(self, numbers: Ints) -> Ints:
-        return np.full(len(numbers), int(self.traits.record_bytes))
+        return np.full(len(numbers), int(self.cost.record_bytes))
 
     def locate(self, number: int) -> Place:
         return Place(self._locations(np.array([number]))[0].name, 0, 0)

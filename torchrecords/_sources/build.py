@@ -4,16 +4,17 @@ import os
 from functools import partial
 
 from .._arguments import one_of
+from .._codecs.compression import parse_compression
+from .._formats.base import Format
 from .._formats.fixed import FixedFormat
 from .._formats.tfrecord import TFRecordFormat
+from .._index.scan import Report, scan_file
 from .._storage.access import open_file
-from .._storage.compression import parse_compression
 from .._storage.listing import Files, locate_files
 from .._storage.location import Location, Path, StorageOptions, is_url, spelled
 from .damage import warn_of_damage
-from .opening import Format, Opener, Shard
+from .opening import Opener, Shard
 from .parallel import for_each_file
-from .scan import Report, scan_file
 
 
 def make_opener(
@@ -23,6 +24,7 @@ def make_opener(
     storage_options: StorageOptions = None,
     cache_dir: Path | None = None,
     mmap: bool = False,
+    cache_bytes: int | None = None,
 ) -> Opener:
     """An Opener from arguments as the public API takes them."""
     if cache_dir is not None and is_url(spelled(cache_dir)):
@@ -33,6 +35,7 @@ def make_opener(
         None if index_dir is None else Location.of(index_dir, storage_options),
         None if cache_dir is None else os.path.abspath(spelled(cache_dir)),
         mmap,
+        cache_bytes,
     )
 
 

@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._codecs.inflated import Inflated, Meter
 from .._errors import CorruptRecordError, RecordError, RowError
-from .._formats.fixed import FixedFormat
-from .._formats.records import Place, Records, Traits, describe_files
-from .._kernels.arrays import Allocator, Array, Buffer, Ints, new_buffer, offsets_of, runs_of
+from .._formats.records import Place, Records
+from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of, runs_of
 from .._kernels.frames import FRAMING, MAX_RECORD
 from .._storage.access import gather
 from .._storage.base import Ranges
-from .._storage.inflated import Inflated, Meter
-from .._storage.location import Location
+from .._storage.listing import Files, locate_files
+from .._storage.location import Location, StorageOptions
 from .damage import warn_of_damage
 from .opening import Opener, Shard
 from .parallel import for_each_file
+from .source import ReadCost, RecordSource, SourceFile, describe_files
+
+_LARGE = 8 << 20  # Plain bytes of compressed data, and bytes inflated in vain, worth a warning.
 
 
 class _Request(NamedTuple):
@@ -39,8 +42,8 @@ class _Request(NamedTuple):
         return values if self.rows is None else values[self.rows]
 
 
-class RecordTable:
-    """A RecordSource over indexed files. A pickled copy opens each file again when it needs it."""
+class RecordTable(RecordSource):
+    """Indexed files. A pickled copy opens each file again when it needs it."""
 
     def __init__(self, locations: Sequence[Location], opener: Opener, quiet: bool = False) -> None:
         self.locations, self._opener = locations, opener
@@ -50,13 +53,13 @@ class RecordTable:
             warn_of_damage(shards)
         self._shards: list[Shard | None] = list(shards)
         self._fingerprints = [shard.file.fingerprint for shard in shards]
+        self._versions = [shard.file.version for shard in shards]
         self._sizes = np.array([shard.storage.size for shard in shards], np.int64)
         self.counts = np.array([shard.records for shard in shards], np.int64)
         self._firsts = offsets_of(self.counts)
         self.compressed_bytes = sum(s.storage.size for s in shards if type(s.storage) is Inflated)
-        fixed = opener.format.record_bytes if isinstance(opener.format, FixedFormat) else 0
-        self.traits = Traits(
-            fixed or int(self._sizes.sum()) / max(1, len(self)),
+        self._cost = ReadCost(
+            opener.format.mean_record(int(self._sizes.sum()), len(self)),
             self.compressed_bytes > 0,
             any(shard.storage.remote for shard in shards),
         )
@@ -70,11 +73,14 @@ class RecordTable:
     def __repr__(self) -> str:
         return describe_files(self.locations[0].name, len(self.locations))
 
+    @property
+    def cost(self) -> ReadCost:
+        return self._cost
+
     def identity(self) -> str:
-        format, layout = self._opener.format, []
-        if isinstance(format, FixedFormat):
-            layout = [format.record_bytes, format.header_bytes, format.hop_bytes]
-        words = [*self._fingerprints, *self.counts.tolist(), *layout]
+        layout = self._opener.format.layout()
+        layout.pop("footer_bytes", None)  # The counts reflect it.
+        words = [*self._fingerprints, *self.counts.tolist(), *layout.values()]
         return hashlib.sha256(" ".join(map(str, words)).encode()).hexdigest()
 
     def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
@@ -102,6 +108,19 @@ class RecordTable:
         starts, _ = self._extents([shard], request)
         return Place(shard.file.name, int(request.local[0]), int(starts[0]))
 
+    def files(self) -> list[SourceFile]:
+        format, index_dir = self._opener.format, self._opener.index_dir
+        layout = f"{format.index_kind('')} {list(format.layout().values())}"
+        known = self.locations, self.counts.tolist(), self._fingerprints, self._versions
+        return [
+            SourceFile(location, index_dir, records, fingerprint, version, layout)
+            for location, records, fingerprint, version in zip(*known, strict=True)
+        ]
+
+    def inflates_in_vain(self) -> bool:
+        wasted = self.meter.inflated > _LARGE + 4 * self.meter.asked
+        return wasted and self.compressed_bytes >= _LARGE
+
     def shard(self, file: int) -> Shard:
         return self._shards[file] or self._open(file)
 
@@ -109,7 +128,7 @@ class RecordTable:
         first, last = np.searchsorted(
             self._firsts, [numbers.min(), numbers.max()], "right"
         ).tolist()
-        if first == last and not self.traits.compressed and not self.traits.remote:
+        if first == last and not self.cost.compressed and not self.cost.remote:
             return _Request([first - 1], np.zeros_like(numbers), numbers - self._firsts[first - 1])
         order = np.argsort(numbers)
         numbers = numbers[order]
@@ -119,14 +138,9 @@ class RecordTable:
         return _Request(files[runs[:-1]].tolist(), which, numbers - self._firsts[files], order)
 
     def _extents(self, shards: list[Shard], request: _Request) -> tuple[Ints, Ints]:
-        format, (_, which, local, _) = self._opener.format, request
-        if isinstance(format, FixedFormat):
-            return format.starts(local), np.full_like(local, format.record_bytes)
-        bounds = [shard.index.bounds for shard in shards if shard.index]
-        arrays: list[Buffer] = [array for array, _ in bounds]
-        at = local * np.array([stride for _, stride in bounds])[which]
-        pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
-        return pairs[::2].copy(), pairs[1::2] - pairs[::2]
+        format = self._opener.format
+        bounds = [shard.index.bounds for shard in shards if shard.index and format.framed]
+        return format.extents(bounds, request.which, request.local)
 
     def _read(self, shards: list[Shard], request: _Request, allocate: Allocator) -> Records:
         storages, which = [shard.storage for shard in shards], request.which
@@ -171,3 +185,8 @@ class RecordTable:
         )
         self._shards[file] = shard
         return shard
+
+
+def open_table(files: Files, opener: Opener, options: StorageOptions) -> RecordTable:
+    """The table of `files`, as the public API takes them."""
+    return RecordTable(locate_files(files, options), opener)

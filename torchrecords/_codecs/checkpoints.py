@@ -9,7 +9,7 @@ from typing import IO
 from .._kernels import BlockInflater
 from .._kernels.crc import crc32c
 from .._kernels.inflater import MID_BLOCK, STREAM_END
-from .base import Storage
+from .._storage.base import Storage
 from .compression import Codec, magic_of
 from .cursor import START, Checkpoint, Cursor
 

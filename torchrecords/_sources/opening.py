@@ -5,19 +5,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 
-from .._formats.fixed import FixedFormat
-from .._formats.tfrecord import TFRecordFormat
+from .._codecs.compression import AUTO, CODECS
+from .._codecs.inflated import Inflated, Meter
+from .._formats.base import Format
+from .._index.file import Index
+from .._index.scan import Report, scan_file
+from .._index.store import IndexSlot, private_name
 from .._storage.access import open_file
 from .._storage.base import Storage, StoredFile, changed
-from .._storage.compression import AUTO, CODECS
 from .._storage.copies import downloaded, plain_copy
-from .._storage.inflated import Inflated, Meter
 from .._storage.location import Location
-from .file import Index
-from .scan import CHECKED, INFLATE, RECORDS, Report, scan_file
-from .store import IndexSlot, private_name
-
-Format = TFRecordFormat | FixedFormat
 
 
 def unwatched(fraction: float) -> None:
@@ -41,25 +38,18 @@ class Opener:
     index_dir: Location | None = None
     cache_dir: str | None = None
     mmap: bool = False
+    cache_bytes: int | None = None
 
     def slot(self, file: StoredFile) -> IndexSlot | None:
         """Where the file's index belongs, if it needs one."""
         compression = self.format.compression_of(file, self.compression)
-        if isinstance(self.format, TFRecordFormat):
-            kind = CHECKED if self.format.skip_damage else RECORDS
-        else:
-            kind = INFLATE
-        if kind == INFLATE and not compression:
-            return None
-        return IndexSlot(file, compression, kind, self.index_dir)
+        kind = self.format.index_kind(compression)
+        return IndexSlot(file, compression, kind, self.index_dir) if kind else None
 
     def count(self, file: StoredFile, index: Index | None) -> int:
-        if isinstance(self.format, FixedFormat):
-            if index:
-                return self.format.count(file.name, index.summary.plain_size, b"")
-            return self.format.count(file.name, file.size, file.head)
-        assert index
-        return index.records
+        if index:
+            return self.format.count(file.name, index.summary.plain_size, b"", index.records)
+        return self.format.count(file.name, file.size, file.head, 0)
 
     def open(self, location: Location, report: Report, meter: Meter) -> Shard:
         return self._prepare(open_file(location, self.mmap), report, meter, thorough=False)

@@ -9,8 +9,8 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from .._arguments import ambient_rank, integer, usable_cores
+from .._index.scan import Report
 from .._storage.location import Location
-from .scan import Report
 
 _T = TypeVar("_T")
 

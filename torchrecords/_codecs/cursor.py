@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._kernels.inflater import STREAM_END, BlockInflater
-from .base import Storage
+from .._storage.base import Storage
 from .compression import Codec
 
 _FEED = 64 << 10  # zlib copies whatever input it leaves over, so it gets little at a time.

@@ -10,7 +10,7 @@ import numpy as np
 from .._errors import CorruptRecordError
 from .._kernels.arrays import Bytes
 from .._kernels.crc import crc32c
-from .base import Job, Ranges, Storage
+from .._storage.base import Job, Ranges, Storage
 from .checkpoints import PAGE
 from .compression import Codec
 from .cursor import Checkpoint, Cursor

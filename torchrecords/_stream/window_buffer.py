@@ -10,9 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._formats.records import Records, RecordSource
+from .._formats.records import Records
 from .._kernels.arrays import Buffer, Bytes, Ints, new_buffer
 from .._order.window import Window
+from .._sources.source import RecordSource
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
 _LARGEST_SPARE = 128 << 20
@@ -89,7 +90,7 @@ def load(source: RecordSource, window: Window, estimated_bytes: float, pool: Exe
     table = slab.allocate(32 * len(numbers)).view(np.int64).reshape(-1, 4)
     # Parts end between runs of neighbours: a cut inside one would inflate some bytes twice.
     edges = np.concatenate([[0], np.flatnonzero(np.diff(numbers) != 1) + 1, [len(numbers)]])
-    stride = max(1, int(_PART_BYTES / max(1, source.traits.record_bytes)))
+    stride = max(1, int(_PART_BYTES / max(1, source.cost.record_bytes)))
     cuts = edges[np.searchsorted(edges, [*range(0, len(numbers), stride), len(numbers)])]
     parts = [slice(*pair) for pair in pairwise(sorted(set(cuts.tolist())))]
 

@@ -1,0 +1,1 @@
+"""Decompression over a storage."""

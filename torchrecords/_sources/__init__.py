@@ -1,0 +1,1 @@
+"""Files as one numbered sequence of records: opening them, and the table over them."""

@@ -1,0 +1,68 @@
+"""What anything that can read a batch of records offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._formats.records import Place, Records
+from .._kernels.arrays import Allocator, Ints, new_buffer
+from .._storage.location import Location
+
+
+class ReadCost(NamedTuple):
+    record_bytes: float  # The mean.
+    compressed: bool = False
+    remote: bool = False
+
+    @property
+    def wants_long_runs(self) -> bool:
+        return self.compressed or self.remote
+
+
+class SourceFile(NamedTuple):
+    """One of a source's files, as far as its cached columns depend on it."""
+
+    location: Location
+    index_dir: Location | None
+    records: int
+    fingerprint: str
+    version: str  # Its modification time or ETag.
+    layout: str  # The options that decide what its records are.
+
+
+class RecordSource(ABC):
+    """One numbered sequence of records. Safe under threads and fork, and small when pickled."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def cost(self) -> ReadCost: ...
+
+    @abstractmethod
+    def identity(self) -> str:
+        """The same text for the same records, wherever the files are."""
+
+    @abstractmethod
+    def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
+        """`allocate` may be asked for the buffer."""
+
+    @abstractmethod
+    def sizes(self, numbers: Ints) -> Ints:
+        """How many bytes each record takes once it is read. Memory is bounded by these."""
+
+    @abstractmethod
+    def locate(self, number: int) -> Place: ...
+
+    def files(self) -> Sequence[SourceFile]:
+        """The files in order, without opening any; or none, if columns are not to be cached."""
+        return ()
+
+    def inflates_in_vain(self) -> bool:
+        """Whether reads so far have mostly inflated bytes that nobody asked for."""
+        return False
+
+
+def describe_files(first: str, count: int) -> str:
+    return repr(first) if count == 1 else f"{count:,} files from {first!r} on"
