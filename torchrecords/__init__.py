@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that indexing, writing and the command line need no torch.
 _HOMES = {
     "KERNELS": "_kernels",
+    "ArrayRecordDataset": "_datasets.array_record",
+    "TFDSDataset": "_tfds",
+    "decode_image": "_batches.images",
+    "parse_tensor": "_batches.serialized",
     "Feature": "_features.spec",
     "FixedLengthRecordDataset": "_datasets.files",
     "FixedLengthRecordReader": "_readers",

@@ -79,3 +79,7 @@ class RowError(Exception):
     def __init__(self, row: int, problem: str, kind: type[RecordError] = FeatureError) -> None:
         super().__init__(problem)
         self.row, self.problem, self.kind = int(row), problem, kind
+
+    def at(self, row: int) -> "RowError":
+        """The same fault, in the numbering of the layer above."""
+        return RowError(row, self.problem, self.kind)

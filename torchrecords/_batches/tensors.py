@@ -37,7 +37,7 @@ class Sample(dict[str, Any]):
         return self.of(self, self.batching)
 
 
-def to_batch(column: Column) -> Any:
+def to_batch(column: Any) -> Any:
     """Shares the column's memory."""
     if isinstance(column, dict):
         return {key: to_batch(inner) for key, inner in column.items()}
@@ -46,7 +46,7 @@ def to_batch(column: Column) -> Any:
     return _converted(column)
 
 
-def to_sample(column: Column, row: int) -> Any:
+def to_sample(column: Any, row: int) -> Any:
     """A copy, so that keeping one sample does not keep its batch."""
     if isinstance(column, dict):
         values = {key: to_sample(inner, row) for key, inner in column.items()}
@@ -86,13 +86,13 @@ def _is_special(column: Column) -> bool:
     return isinstance(column, Varying)
 
 
-def _batching(column: Array | Varying) -> Batching:
+def _batching(column: Any) -> Batching:
     if isinstance(column, Varying):
         return Batching(True, column.pad)
     return Batching(False, as_list=column.ndim == 1)
 
 
-def _unpadded(column: Array | Varying) -> Any:
+def _unpadded(column: Any) -> Any:
     if not isinstance(column, Varying):
         return _converted(column)
     values = _unpadded(column.values)

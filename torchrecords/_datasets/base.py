@@ -13,7 +13,8 @@ from .._batches.collate import Row, opened, transformed
 from .._batches.tensors import to_batch, to_sample
 from .._batches.transport import for_the_trip
 from .._errors import RowError
-from .._features.columns import Column, Decoder, between, payloads
+from .._features.columns import Column, between, resolved
+from .._features.decoder import Decoder, Payloads
 from .._formats.records import Place, Records
 from .._kernels.arrays import Ints
 from .._sources.source import ReadCost, RecordSource
@@ -158,7 +159,8 @@ class SourceDataset(RecordDataset):
 
     def _decode(self, records: Records, numbers: Ints) -> Column:
         try:
-            return (self._decoder or payloads)(records)
+            columns: Column = resolved((self._decoder or Payloads())(records))
+            return columns
         except RowError as error:
             raise error.kind(error.problem, *self._locate(int(numbers[error.row]))) from None
 

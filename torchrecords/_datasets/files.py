@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import get_worker_info
 
 from .._arguments import integer
-from .._features.columns import Column, Decoder
+from .._features.columns import Column
 from .._features.example import ExampleDecoder
 from .._features.raw import RawDecoder
 from .._features.spec import Feature
@@ -119,7 +119,7 @@ class FixedLengthRecordDataset(TableDataset):
         mmap: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
-        decoder: Decoder | None = None
+        decoder = None
         if record_bytes is not None:
             record_bytes = integer("record_bytes", record_bytes, 1)
         if dtype is not None:

@@ -3,13 +3,14 @@
 `bytes` and `str` are held in object arrays, so that every kind of value is shaped the same way.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._formats.records import Records
+from .._errors import RowError
 from .._kernels.arrays import Array, Ints, offsets_of, spread
 
 
@@ -17,7 +18,7 @@ from .._kernels.arrays import Array, Ints, offsets_of, spread
 class Varying:
     """Row i is `values[offsets[i] : offsets[i + 1]]`. A batch is padded with `pad`, if set."""
 
-    values: "Array | Varying"
+    values: "Array | Varying | Deferred"
     offsets: Ints
     pad: Any = None
 
@@ -25,17 +26,25 @@ class Varying:
         return len(self.offsets) - 1
 
 
-Column = Array | Varying | dict[str, Any]  # A dict holds more columns.
-Decoder = Callable[[Records], Column]
+@dataclass(frozen=True)
+class Deferred:
+    """Values that are dear to decode, such as images. They stay encoded until a batch needs them.
+
+    `decode` maps a flat array of them to a column, or raises RowError with a position in that array.
+    """
+
+    encoded: Array
+    decode: Callable[[Array], "Array | Varying"]
+
+    def __len__(self) -> int:
+        return len(self.encoded)
+
+
+Column = Array | Varying | Deferred | dict[str, Any]  # A dict holds more columns.
 
 
 def objects(items: Iterable[object]) -> Array:
     return np.fromiter(items, object)
-
-
-def payloads(records: Records) -> Array:
-    """The decoder that leaves each record as its bytes."""
-    return objects(records.payloads())
 
 
 def take(column: Any, rows: Ints) -> Any:
@@ -48,6 +57,8 @@ def take(column: Any, rows: Ints) -> Any:
         return Varying(
             take(column.values, spread(starts, lengths)), offsets_of(lengths), column.pad
         )
+    if isinstance(column, Deferred):
+        return Deferred(take(column.encoded, rows), column.decode)
     return column.take(rows, axis=0)
 
 
@@ -59,6 +70,8 @@ def between(column: Any, start: int, stop: int) -> Any:
         offsets = column.offsets[start : stop + 1]
         values = between(column.values, offsets[0], offsets[-1])
         return Varying(values, offsets - offsets[0], column.pad)
+    if isinstance(column, Deferred):
+        return Deferred(column.encoded[start:stop], column.decode)
     return column[start:stop]
 
 
@@ -71,6 +84,8 @@ def concatenate(columns: Sequence[Any]) -> Any:
         lengths = np.concatenate([np.diff(column.offsets) for column in columns])
         values = concatenate([column.values for column in columns])
         return Varying(values, offsets_of(lengths), first.pad)
+    if isinstance(first, Deferred):
+        return Deferred(concatenate([column.encoded for column in columns]), first.decode)
     return np.concatenate(columns)
 
 
@@ -79,4 +94,33 @@ def signature(column: Column) -> object:
         return {key: signature(inner) for key, inner in column.items()}
     if isinstance(column, Varying):
         return [signature(column.values)]
+    if isinstance(column, Deferred):
+        return column.decode, column.encoded.shape[1:]
     return column.dtype, column.shape[1:]
+
+
+def resolved(column: Any) -> Any:
+    """The column with everything deferred decoded."""
+    if isinstance(column, dict):
+        return {key: resolved(inner) for key, inner in column.items()}
+    if isinstance(column, Varying):
+        try:
+            return Varying(resolved(column.values), column.offsets, column.pad)
+        except RowError as error:
+            raise error.at(row_holding(column.offsets, error.row)) from None
+    if not isinstance(column, Deferred):
+        return column
+    shape = column.encoded.shape
+    try:
+        values = column.decode(column.encoded.ravel())
+    except RowError as error:
+        raise error.at(error.row // math.prod(shape[1:])) from None
+    if isinstance(values, np.ndarray):
+        return values.reshape(*shape, *values.shape[1:])
+    for axis in range(len(shape) - 1, 0, -1):
+        values = Varying(values, np.arange(math.prod(shape[:axis]) + 1) * shape[axis])
+    return values
+
+
+def row_holding(offsets: Ints, position: int) -> int:
+    return int(np.searchsorted(offsets, position, "right")) - 1

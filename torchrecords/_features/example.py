@@ -18,7 +18,8 @@ from .._kernels.examples import (
     INT64_LIST,
     Wanted,
 )
-from .columns import Varying, objects
+from .columns import Varying, objects, row_holding
+from .decoder import Decoder
 from .dtypes import KIND_NAMES, cast, from_bytes
 from .spec import Feature
 from .survey import key_bytes, kinds_in
@@ -35,7 +36,7 @@ class _MissingError(RowError):
     pass
 
 
-class ExampleDecoder:
+class ExampleDecoder(Decoder):
     def __init__(
         self, features: Mapping[str, Feature], sequence_features: Mapping[str, Feature]
     ) -> None:
@@ -177,10 +178,6 @@ def _convert(feature: Feature, values: Array) -> Array:
         return cast(values, feature._element)
     except RowError as error:
         raise RowError(error.row, f"is too large: {error.problem}. Use a wider dtype.") from None
-
-
-def row_holding(offsets: Ints, position: int) -> int:
-    return int(np.searchsorted(offsets, position, "right")) - 1
 
 
 def _explained(error: RowError, wanted: Wanted, records: Records) -> RowError:

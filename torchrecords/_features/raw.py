@@ -7,10 +7,11 @@ import numpy as np
 from .._formats.records import Records
 from .._kernels.arrays import Array
 from .columns import Column, objects
+from .decoder import Decoder
 from .dtypes import BFLOAT16, DType, element_type, has_tensor_type
 
 
-class RawDecoder:
+class RawDecoder(Decoder):
     """A record is one item of `dtype`, or a row of them if `record_bytes` has room for more."""
 
     def __init__(self, dtype: Any, record_bytes: int | None) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from .._batches.tensors import to_batch
 from .._errors import RowError
-from .._features.columns import Varying, objects
+from .._features.columns import Varying, objects, row_holding
+from .._features.decoder import Decoder
 from .._features.dtypes import element_type, from_bytes
-from .._features.example import ExampleDecoder, row_holding
+from .._features.example import ExampleDecoder
 from .._features.spec import Feature
 from .._formats.records import Records
 from .._kernels.arrays import Array, offsets_of
@@ -21,7 +22,7 @@ from .images import decode_image, require_decodable
 from .schema import Leaf, Shape
 
 
-class TfdsDecoder:
+class TfdsDecoder(Decoder):
     def __init__(self, leaves: list[Leaf], decode_images: bool) -> None:
         self._readers = [_LeafReader(leaf, decode_images) for leaf in leaves]
         stored = {key: f for reader in self._readers for key, f in reader.stored.items()}
