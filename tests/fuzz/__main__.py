@@ -5,12 +5,14 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["torchrecords"]):
-    from tests.fuzz.targets import TARGETS, seeds
+from tests.fuzz import targets
 
 name, corpus, *options = sys.argv[1:]
+with atheris.instrument_imports(include=["torchrecords"]):
+    target = targets.target(name)
+
 Path(corpus).mkdir(parents=True, exist_ok=True)
-for number, seed in enumerate(seeds(name)):
+for number, seed in enumerate(target.seeds()):
     Path(corpus, f"seed-{number}").write_bytes(seed)
-atheris.Setup([sys.argv[0], corpus, *options], TARGETS[name])
+atheris.Setup([sys.argv[0], corpus, *options], target.check)
 atheris.Fuzz()

@@ -7,7 +7,8 @@ import zlib
 import numpy as np
 import pytest
 
-from tests.fuzz.targets import TARGETS, exact, seeds
+from tests.fuzz import targets as fuzz_targets
+from tests.fuzz.support import exact
 from tests.support import ROOT, entry, example, field, needs_native, varint
 from torchrecords import _kernels as native
 from torchrecords._kernels import examples, permutation, ranges
@@ -28,13 +29,14 @@ def mutated(rng, data):
     return bytes(data)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", fuzz_targets.NAMES)
 def test_mutated_inputs_meet_the_fuzzers_checks(name):
-    rng, corpus = random.Random(0), seeds(name)
+    target = fuzz_targets.target(name)
+    rng, corpus = random.Random(0), target.seeds()
     findings = [path.read_bytes() for path in ROOT.glob(f"tests/fuzz/findings/{name}-*")]
     assert corpus
     for data in [*corpus, *findings, *(mutated(rng, rng.choice(corpus)) for _ in range(1500))]:
-        TARGETS[name](data)
+        target.check(data)
 
 
 @pytest.mark.parametrize("parse", [native.parse_examples, examples.parse_examples])
@@ -131,6 +133,8 @@ def test_other_kernels_refuse_what_does_not_fit():
         lambda: native.parse_examples(b"abc", ints(0), ints(4), ()),
         lambda: native.parse_examples(b"", ints(0), ints(0), (Wanted(1, b"x", 4),)),
         lambda: native.seal_frames(np.zeros(16, np.uint8), ints(17)),
+        lambda: native.hash_ranges(b"abc", ints(2), ints(2), key[:1]),
+        lambda: native.hash_ranges(b"abc", ints(0), ints(2), key[:0]),
         lambda: native.permute_in_place(ints(2000), 2000, key),
         lambda: native.permute_in_place(ints(1), 2000, key[:5]),
     ):

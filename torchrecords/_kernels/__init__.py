@@ -9,6 +9,7 @@ from importlib import import_module
 
 from .examples import parse_examples
 from .frames import find_header, seal_frames, walk_frames
+from .highway import hash_ranges
 from .inflater import BlockInflater
 from .permutation import permute_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
@@ -17,6 +18,7 @@ __all__ = [
     "BlockInflater",
     "copy_ranges",
     "find_header",
+    "hash_ranges",
     "parse_examples",
     "permute_in_place",
     "read_ranges",

@@ -1,4 +1,5 @@
-/* The two Python types of the extension. */
+/* What the Python faces of the kernels share. Each borrows buffers, checks every range against them,
+ * and calls its loop without the GIL. Arrays of integers are contiguous int64. */
 #ifndef TORCHRECORDS_BINDING_H
 #define TORCHRECORDS_BINDING_H
 
@@ -8,16 +9,60 @@
 
 #include "kernels.h"
 
-bool init_block_type(void);
-/* Hands a vector's memory to a Python object with the buffer protocol, and empties the vector. */
-PyObject *block_from(Vector *vector);
+/* Under this many bytes, a loop takes less time than handing the GIL over and getting it back. */
+#define WORTH_RELEASING (64 << 10)
 
-PyObject *make_inflater_type(void);
+static inline PyObject *misfit(void) {
+    PyErr_SetString(PyExc_ValueError, "a range or an array does not fit its buffer");
+    return NULL;
+}
+
+static inline Span span_of(const Py_buffer *view) {
+    return (Span){view->buf, (const uint8_t *)view->buf + view->len};
+}
+
+static inline void release(Py_buffer *views, size_t count) {
+    for (size_t i = 0; i < count; i++) PyBuffer_Release(&views[i]);
+}
+
+static inline bool holds_ints(const Py_buffer *view, size_t count) {
+    return (size_t)view->len == count * 8 && (count == 0 || (uintptr_t)view->buf % 8 == 0);
+}
+
+/* Ranges in several sources (or in one, if `source` is NULL) whose extents are in `limits` (or
+ * unknown, if that is NULL). Returns their total size, or -1 if any is out of bounds. */
+static inline int64_t check_ranges(Ranges *ranges, const Py_buffer *source, const Py_buffer *start,
+                                   const Py_buffer *size, const Span *limits, size_t sources) {
+    size_t count = (size_t)start->len / 8;
+    *ranges = (Ranges){source ? source->buf : NULL, start->buf, size->buf, NULL, count};
+    if (!holds_ints(start, count) || !holds_ints(size, count)) return -1;
+    if (source && !holds_ints(source, count)) return -1;
+    int64_t total = 0, end;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t which = source ? (uint64_t)ranges->source[i] : 0;
+        if (which >= sources || ranges->start[i] < 0 || ranges->size[i] < 0 ||
+            __builtin_add_overflow(ranges->start[i], ranges->size[i], &end) ||
+            __builtin_add_overflow(total, ranges->size[i], &total) ||
+            (limits && (uint64_t)end > span_size(limits[which])))
+            return -1;
+    }
+    return total;
+}
 
 static inline void free_instance(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     PyObject_Free(self);
     Py_DECREF(type);
 }
+
+/* block.c */
+
+bool init_block_type(void);
+/* Hands a vector's memory to a Python object with the buffer protocol, and empties the vector. */
+PyObject *block_from(Vector *vector);
+
+/* inflater.c */
+
+PyObject *make_inflater_type(void);
 
 #endif

@@ -18,6 +18,14 @@ typedef struct {
 
 static inline size_t span_size(Span span) { return (size_t)(span.end - span.at); }
 
+/* A function marked AVX2 may be called only where has_avx2(). Building with -DPORTABLE leaves them
+ * out, so that their fallbacks can be tested on any processor. */
+#if defined(__x86_64__) && !defined(PORTABLE)
+#include <immintrin.h>
+#define AVX2 __attribute__((target("avx2")))
+static inline bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
+#endif
+
 /* frames.c */
 
 void init_frames(void);
@@ -51,6 +59,10 @@ typedef struct {
 
 /* Does those of the reads that it can without waiting, perhaps none, and sets their size to 0. */
 void read_cached(Read *reads, size_t count);
+
+/* highway.c */
+
+void hash_ranges(const uint8_t *buffer, Ranges ranges, uint64_t *out);
 
 /* permutation.c. Every value must be below `size`. */
 

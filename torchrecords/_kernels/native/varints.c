@@ -17,16 +17,12 @@ static int64_t decode_portably(Span run, int64_t *out, int64_t count) {
     return count;
 }
 
-#ifdef __x86_64__
-#include <immintrin.h>
-
-static bool has_avx2;
+#ifdef AVX2
 /* For each pattern of starts among eight bytes: a shuffle that gives each start a 32-bit lane with
  * the four bytes from there on. Spare lanes get zeros. */
 static _Alignas(32) uint8_t lanes_for[256][32];
 
 void init_varints(void) {
-    has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("popcnt");
     memset(lanes_for, 0x80, sizeof lanes_for);
     for (int starts = 0; starts < 256; starts++)
         for (int byte = 0, filled = 0; byte < 8; byte++)
@@ -36,7 +32,7 @@ void init_varints(void) {
 
 /* Steps eight bytes at a time whatever they hold, so that no step waits for the one before. Leaves
  * `run` at the first value not decoded: near the end, or near one of more than four bytes. */
-__attribute__((target("avx2,popcnt"))) static int64_t decode_short(Span *run, int64_t *out) {
+AVX2 static int64_t decode_short(Span *run, int64_t *out) {
     const __m256i high_bits = _mm256_set1_epi8((char)0x80);
     const uint8_t *at = run->at;
     int64_t count = 0;
@@ -66,7 +62,7 @@ __attribute__((target("avx2,popcnt"))) static int64_t decode_short(Span *run, in
 }
 
 int64_t decode_varints(Span run, int64_t *out) {
-    int64_t count = has_avx2 && span_size(run) >= 16 ? decode_short(&run, out) : 0;
+    int64_t count = has_avx2() && span_size(run) >= 16 ? decode_short(&run, out) : 0;
     return decode_portably(run, out, count);
 }
 

@@ -1,0 +1,54 @@
+"""The parser of Examples and SequenceExamples."""
+
+import json
+
+import numpy as np
+
+from tests.fuzz.support import exact
+from tests.support import ORACLE, example
+from torchrecords import _kernels as native
+from torchrecords._errors import RowError
+from torchrecords._features.example import ExampleDecoder
+from torchrecords._features.spec import Feature
+from torchrecords._features.survey import kinds_in
+from torchrecords._formats.records import Records
+from torchrecords._kernels import examples
+
+KEYS = (b"x", b"s", b"", b"a key of some length")
+WANTED = [
+    examples.Wanted(section, key, kind, 2)
+    for section in (1, 2)
+    for key in KEYS
+    for kind in (1, 2, 3)
+]
+DECODERS = [
+    ExampleDecoder(
+        {"x": Feature("int8", (None, 2))}, {"s": Feature("int64", (2,), default=[0, 0])}
+    ),
+    ExampleDecoder({"x": Feature("float16", (2,), default=[1, 2])}, {"s": Feature(str, (None,))}),
+    ExampleDecoder({"x": Feature("int16", (None,), raw=True)}, {}),
+]
+
+
+def check(data):
+    """The kernels agree, and the layer above them raises nothing but its own error."""
+    records = Records(exact(data), np.array([0, 0]), np.array([len(data)] * 2))
+    wanted = tuple(WANTED[len(data) % 5 :: 1 + len(data) % 4])
+    results = [
+        parse(records.buffer, records.starts, records.sizes, wanted)
+        for parse in (native.parse_examples, examples.parse_examples)
+    ]
+    ours, twins = (r if isinstance(r, int) else [list(map(bytes, c)) for c in r] for r in results)
+    assert ours == twins
+    kinds_in(records, 0)
+    try:
+        DECODERS[len(data) % 3](records)
+    except RowError as error:
+        assert error.row == 0
+
+
+def seeds():
+    cases = json.loads((ORACLE / "examples.json").read_text())["cases"]
+    payloads = [bytes.fromhex(payload) for case in cases for payload in case["payloads"]]
+    long = [7**n % 2 ** (n % 29) for n in range(60)]
+    return [*payloads, example(x=long), example({"s": [long, [-1] * 3]}, **{KEYS[3].decode(): 1})]
