@@ -11,9 +11,11 @@ class Codec:
     name: str
     window_bits: int  # As zlib takes them.
     trailer_bytes: int
+    restarts: bool = True  # Whether decoding can start in mid-file, from a checkpoint.
 
 
-CODECS = {"GZIP": Codec("GZIP", 31, 8), "ZLIB": Codec("ZLIB", 15, 4)}
+DEFLATES = {"GZIP": Codec("GZIP", 31, 8), "ZLIB": Codec("ZLIB", 15, 4)}
+CODECS = {**DEFLATES}
 AUTO, PLAIN = "AUTO", ""
 
 _SIGNATURES = {
@@ -36,6 +38,18 @@ def parse_compression(value: str | None) -> str:
     if name == "SNAPPY":
         raise ValueError("Snappy is not supported. Write the data again as GZIP, ZLIB or plain.")
     return name
+
+
+def needs_plain_copy(compression: str) -> bool:
+    """Whether each read out of order would decode the file again from its start."""
+    return bool(compression) and not CODECS[compression].restarts
+
+
+def no_plain_copy(path: str, compression: str) -> ValueError:
+    return ValueError(
+        f"{printable(path)}: {compression} data can only be decoded from its start, so a dataset "
+        "reads it through a plain copy. Pass cache_dir=, a local folder with room for that."
+    )
 
 
 def magic_of(head: bytes) -> str:

@@ -1,15 +1,23 @@
 """What a format of record files is."""
 
 from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 from .._kernels.arrays import Bytes, Ints
-from .._storage.base import StoredFile
+from .._storage.base import Storage, StoredFile
 from .records import Records
 
 # What an index is for. Each has a file name of its own, so none can serve in another's place.
 RECORDS, CHECKED, INFLATE = "index", "checked.index", "inflate.index"
 
 Bounds = tuple[Bytes, int]  # From an index: record i's start and end are the int64s at i * stride.
+
+
+class Contents(NamedTuple):
+    """What one file holds."""
+
+    records: int
+    directory: Any = None  # What its format's `extents` needs to know of this file.
 
 
 class Format(ABC):
@@ -29,8 +37,16 @@ class Format(ABC):
     def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
         """How many records `size` plain bytes hold, of which the index lists `indexed`."""
 
+    def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
+        """`head` is the first plain bytes, if they are at hand. `listed` is what the index says."""
+        return Contents(self.count(plain.name, plain.size, head, listed.records), listed.directory)
+
+    def is_stray(self, name: str, head: bytes) -> bool:
+        """Whether a file that lies among shards is plainly none of them."""
+        return False
+
     @abstractmethod
-    def extents(self, bounds: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+    def extents(self, directories: list[Any], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
         """The start and size of record `numbers[i]` of file `which[i]`."""
 
     @abstractmethod

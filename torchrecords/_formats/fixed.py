@@ -48,7 +48,7 @@ class FixedFormat(Format):
     def index_kind(self, compression: str) -> str | None:
         return INFLATE if compression else None
 
-    def extents(self, bounds: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+    def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
         starts = numbers * self.hop_bytes + self.header_bytes
         return starts, np.full_like(numbers, self.record_bytes)
 

@@ -60,9 +60,9 @@ class TFRecordFormat(Format):
     def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
         return indexed
 
-    def extents(self, bounds: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-        arrays: list[Buffer] = [array for array, _ in bounds]
-        at = numbers * np.array([stride for _, stride in bounds])[which]
+    def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        arrays: list[Buffer] = [array for array, _ in directories]
+        at = numbers * np.array([stride for _, stride in directories])[which]
         pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
         return pairs[::2].copy(), pairs[1::2] - pairs[::2]
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._codecs.checkpoints import PAGE, Sections
 from .._codecs.compression import CODECS
+from .._formats.base import Contents
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c
 from .._kernels.inflater import STREAM_END
@@ -129,6 +130,11 @@ class Index:
             return 0
         bounds, stride = self.bounds
         return (len(bounds) - 16) // stride + 1
+
+    @property
+    def listed(self) -> Contents:
+        has_records = {"offsets", "extents"} & self.sections.keys()
+        return Contents(self.records, self.bounds if has_records else None)
 
     @property
     def damage(self) -> Ints:

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from .location import Location, Path, StorageOptions, is_url, public_name, spell
 from .trees import LocalTree, RemoteTree
 
 Files = Path | Iterable[Path]
+StrayTest = Callable[[str, bytes], bool]  # Of a file's name and its first bytes.
 
 TEXT_INDEX_SUFFIXES = (".idx", ".index", ".tfindex", ".tfidx")
 _SIDECAR_SUFFIXES = (".crc", ".json", ".labels.txt", "_$folder$", *TEXT_INDEX_SUFFIXES)
@@ -39,7 +40,9 @@ def list_files(files: Files, options: StorageOptions = None, *, whole: bool = Fa
     return paths
 
 
-def locate_files(files: Files, options: StorageOptions = None) -> list[Location]:
+def locate_files(
+    files: Files, options: StorageOptions = None, is_stray: StrayTest | None = None
+) -> list[Location]:
     return [Location.of(path, options) for path in list_files(files, options)]
 
 
