@@ -63,6 +63,14 @@ def cast(values: Array, element: DType) -> Array:
     return result
 
 
+def convert(values: Array, element: DType) -> Array:
+    """`cast` for a feature's stored values, with an error that goes on from its name."""
+    try:
+        return cast(values, element)
+    except RowError as error:
+        raise RowError(error.row, f"is too large: {error.problem}. Use a wider dtype.") from None
+
+
 def from_bytes(data: Bytes, element: DType) -> Array:
     """The array whose memory `data` is, in this machine's byte order."""
     if element.kind == "b":

@@ -1,6 +1,7 @@
 """Examples and SequenceExamples to columns: the kernel's flat values, checked and shaped."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from .._kernels.examples import (
     Wanted,
 )
 from .columns import Varying, objects, row_holding
-from .decoder import Decoder
-from .dtypes import KIND_NAMES, cast, from_bytes
-from .spec import Feature
+from .decoder import Decoder, Path
+from .dtypes import KIND_NAMES, convert, from_bytes
+from .serialized import deserialize
+from .shapes import column_of, wildcards
+from .spec import Feature, Layout
 from .survey import key_bytes, kinds_in
 
 _STORED = {BYTES_LIST: "<i8", FLOAT_LIST: "<f4", INT64_LIST: "<i8"}
@@ -40,15 +43,15 @@ class ExampleDecoder(Decoder):
     def __init__(
         self, features: Mapping[str, Feature], sequence_features: Mapping[str, Feature]
     ) -> None:
-        self._features: dict[str, Feature] = {}
+        self._layouts: dict[str, Layout] = {}
         wanted = []
         for section, group in ((CONTEXT, features), (FEATURE_LISTS, sequence_features)):
             for name, feature in group.items():
                 self._check(section, name, feature)
-                self._features[name] = feature
+                layout = self._layouts[name] = Layout(feature)
                 key = key_bytes(name if feature.key is None else feature.key)
-                expected = 1 if feature.raw else min(feature._row_size, 2**31)
-                wanted.append(Wanted(section, key, feature._kind, expected))
+                expected = 1 if layout.is_packed else min(layout.row_size, 2**31)
+                wanted.append(Wanted(section, key, layout.kind, expected))
         self._wanted = tuple(wanted)
 
     def _check(self, section: int, name: str, feature: Feature) -> None:
@@ -56,24 +59,32 @@ class ExampleDecoder(Decoder):
             raise TypeError(
                 f"Features map names to torchrecords.Feature, got {name!r}: {feature!r}."
             )
-        if name in self._features:
+        if name in self._layouts:
             raise ValueError(
                 f"{name!r} is in both features and sequence_features. Rename one, and give its "
                 "stored name as key=."
             )
-        if feature.pad is not None and section == CONTEXT and not feature._varies:
+        if feature.pad is not None and section == CONTEXT and None not in feature.shape:
             raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
 
     def __repr__(self) -> str:
-        return f"features={list(self._features)}"
+        return f"features={list(self._layouts)}"
+
+    def only(self, path: Path) -> Decoder:
+        for (name, layout), wanted in zip(self._layouts.items(), self._wanted, strict=True):
+            if (name,) == path:
+                one = {name: layout.feature}
+                in_context = wanted.section == CONTEXT
+                return ExampleDecoder(one, {}) if in_context else ExampleDecoder({}, one)
+        return self
 
     def __call__(self, records: Records) -> dict[str, Any]:
         parsed = parse_examples(records.buffer, records.starts, records.sizes, self._wanted)
         if isinstance(parsed, int):
             raise RowError(parsed, NOT_AN_EXAMPLE)
         columns = {}
-        for (name, feature), wanted, (flat, per_row, per_record) in zip(
-            self._features.items(), self._wanted, parsed, strict=True
+        for (name, layout), wanted, (flat, per_row, per_record) in zip(
+            self._layouts.items(), self._wanted, parsed, strict=True
         ):
             values, counts = (
                 np.frombuffer(flat, _STORED[wanted.kind]),
@@ -81,103 +92,128 @@ class ExampleDecoder(Decoder):
             )
             try:
                 if wanted.section == CONTEXT:
-                    columns[name] = _column(feature, records, values, counts)
+                    columns[name] = _column(layout, records, values, counts)
                 else:
                     steps = np.frombuffer(per_record, "<i8")
-                    columns[name] = _sequence(feature, records, values, counts, steps)
+                    columns[name] = _sequence(layout, records, values, counts, steps)
             except RowError as error:
                 raise _explained(error, wanted, records) from None
         return columns
 
 
 def _sequence(
-    feature: Feature, records: Records, values: Array, counts: Ints, steps: Ints
+    layout: Layout, records: Records, values: Array, counts: Ints, steps: Ints
 ) -> Varying:
-    if feature._fill is None and not feature._varies and (steps == ABSENT).any():
+    if layout.fill is None and (steps == ABSENT).any():
         raise _MissingError(int(steps.argmin()), "")
     offsets = offsets_of(np.maximum(steps, 0))
     try:
-        return Varying(_column(feature, records, values, counts), offsets, feature.pad)
+        return Varying(_column(layout, records, values, counts), offsets, layout.feature.pad)
     except RowError as error:
         row = row_holding(offsets, error.row)
         problem = error.problem or "has no value. Pass default=, or start its shape with None."
         raise RowError(row, f"at step {error.row - offsets[row]} {problem}") from None
 
 
-def _column(feature: Feature, records: Records, values: Array, counts: Ints) -> Array | Varying:
+def _column(layout: Layout, records: Records, values: Array, counts: Ints) -> Array | Varying:
     """One row for each of `counts`: a record, or a step of one."""
-    absent = None
+    absent, shapes = None, None
     if len(counts) and counts.min() < 0:
-        absent = _absent_rows(feature, counts)
+        absent = _absent_rows(layout, counts)
         counts = np.maximum(counts, 0)
-    if feature._kind == BYTES_LIST:
+    if layout.kind == BYTES_LIST:
         stored = Records(records.buffer, values[::2].copy(), values[1::2].copy())
-        values, counts = _unpack(feature, stored, counts)
-    size = feature._row_size
-    wrong = counts % size != 0 if feature._varies else counts != size
-    if (wrong if absent is None else wrong & ~absent).any():
-        row = int((wrong if absent is None else wrong & ~absent).argmax())
-        raise RowError(
-            row,
-            f"has {counts[row]} values, which do not fit shape {feature.shape}. Correct the shape, "
-            "or start it with None for a length that varies.",
-        )
+        if layout.feature.serialized:
+            values, shapes = deserialize(layout, stored, counts)
+            counts = counts * shapes.prod(axis=1)
+        elif layout.feature.raw:
+            values, counts = _from_raw(layout, stored, counts)
+        else:
+            values = objects(stored.payloads())
+    _require_counts(layout, counts, absent)
     try:
-        values = _convert(feature, values)
+        values = _as_declared(layout, values)
     except RowError as error:
         raise RowError(row_holding(offsets_of(counts), error.row), error.problem) from None
-    if absent is not None and (fill := feature._fill) is not None:
-        places = offsets_of(counts)[:-1][absent]
-        values = np.insert(values, np.repeat(places, len(fill)), np.tile(fill, len(places)))
-        counts = np.where(absent, len(fill), counts)
-    if not feature._varies:
-        return values.reshape(len(counts), *feature._row_shape)
-    return Varying(values.reshape(-1, *feature._row_shape), offsets_of(counts // size), feature.pad)
+    if absent is not None and (fill := layout.fill) is not None:
+        if fill.size:
+            places = np.repeat(offsets_of(counts)[:-1][absent], fill.size)
+            values = np.insert(values, places, np.tile(fill.ravel(), absent.sum()))
+            counts = np.where(absent, fill.size, counts)
+        if shapes is not None:
+            shapes[absent] = fill.shape
+    return _shaped(layout, values, counts, shapes)
 
 
-def _absent_rows(feature: Feature, counts: Ints) -> Array:
+def _shaped(layout: Layout, values: Array, counts: Ints, shapes: Ints | None) -> Array | Varying:
+    """`counts` has the number of values in each row, and `shapes` any shapes that were stored."""
+    shape, pad = layout.shape, layout.feature.pad
+    if not layout.varies:
+        return values.reshape(len(counts), *layout.row_shape)
+    if None not in shape[1:]:
+        offsets = offsets_of(counts // layout.row_size if shapes is None else shapes[:, 0])
+        return Varying(values.reshape(offsets[-1], *layout.row_shape), offsets, pad)
+    sizes = [wildcards(shape)] * len(counts) if shapes is None else shapes.tolist()
+    spans = zip(pairwise(offsets_of(counts).tolist()), sizes, strict=True)
+    arrays = [values[start:stop].reshape(size).copy() for (start, stop), size in spans]
+    return column_of(arrays, shape, layout.element, pad)
+
+
+def _absent_rows(layout: Layout, counts: Ints) -> Array:
     if counts.min() < ABSENT:
         row = int((counts < ABSENT).argmax())
         found = KIND_NAMES[ABSENT - counts[row]]
-        hint = "bytes, or pass raw=True" if found == "bytes" else f"torch.{found}"
+        hint = f"torch.{found}"
+        if found == "bytes":
+            hint = "bytes, or pass raw=True or serialized=True"
+        elif layout.is_packed:
+            hint += ", without raw= or serialized="
         raise RowError(
-            row,
-            f"holds {found}, not {KIND_NAMES[feature._kind]}. Give its Feature the dtype {hint}.",
+            row, f"holds {found}, not {KIND_NAMES[layout.kind]}. Give its Feature the dtype {hint}."
         )
-    if feature._fill is None and not feature._varies:
+    if layout.fill is None:
         raise _MissingError(int(counts.argmin()), "")
     return np.asarray(counts == ABSENT)
 
 
-def _unpack(feature: Feature, stored: Records, counts: Ints) -> tuple[Array, Ints]:
-    """Bytes values as objects or, if raw, as the numbers that they hold; and the new counts."""
-    if not feature.raw:
-        return objects(stored.payloads()), counts
+def _from_raw(layout: Layout, stored: Records, counts: Ints) -> tuple[Array, Ints]:
+    """The numbers whose memory the stored values are, and how many each row has."""
     sizes = np.diff(offsets_of(stored.sizes)[offsets_of(counts)])
-    counts, odd = np.divmod(sizes, feature._element.itemsize)
+    counts, odd = np.divmod(sizes, layout.element.itemsize)
     if odd.any():
         row = int(odd.argmax())
         raise RowError(
             row,
             f"has {sizes[row]} bytes, which are no whole number of "
-            f"{feature._element.itemsize}-byte values. Correct its dtype.",
+            f"{layout.element.itemsize}-byte values. Correct its dtype.",
         )
-    return from_bytes(stored.joined(), feature._element), counts
+    return from_bytes(stored.joined(), layout.element), counts
 
 
-def _convert(feature: Feature, values: Array) -> Array:
-    if feature.dtype is str:
+def _require_counts(layout: Layout, counts: Ints, absent: Array | None) -> None:
+    size = layout.row_size
+    wrong = counts % max(1, size) != 0 if layout.varies else counts != size
+    if absent is not None:
+        wrong &= ~absent
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise RowError(
+            row,
+            f"has {counts[row]} values, which do not fit shape {layout.shape}. Correct the shape, "
+            "or start it with None for a length that varies.",
+        )
+
+
+def _as_declared(layout: Layout, values: Array) -> Array:
+    if layout.feature.dtype is str:
         for at, value in enumerate(values):
             try:
                 values[at] = value.decode()
             except UnicodeDecodeError:
                 raise RowError(at, "is not UTF-8 text. Give its Feature the dtype bytes.") from None
-    if feature._kind == BYTES_LIST:
+    if layout.is_text or layout.feature.raw:
         return values
-    try:
-        return cast(values, feature._element)
-    except RowError as error:
-        raise RowError(error.row, f"is too large: {error.problem}. Use a wider dtype.") from None
+    return convert(values, layout.element)
 
 
 def _explained(error: RowError, wanted: Wanted, records: Records) -> RowError:
@@ -189,8 +225,11 @@ def _explained(error: RowError, wanted: Wanted, records: Records) -> RowError:
     has = []
     for section, label in ((CONTEXT, "keys"), (FEATURE_LISTS, "feature lists")):
         keys = sorted(key for place, key in found if place == section)
-        more = f" and {len(keys) - _MOST_KEYS_LISTED} more" * (len(keys) > _MOST_KEYS_LISTED)
-        has += [f"the {label} {keys[:_MOST_KEYS_LISTED]}{more}"] * bool(keys)
+        if len(keys) > _MOST_KEYS_LISTED:
+            shown, more = keys[:_MOST_KEYS_LISTED], len(keys) - _MOST_KEYS_LISTED
+            has.append(f"the {label} {shown} and {more} more")
+        elif keys:
+            has.append(f"the {label} {keys}")
     return RowError(
         error.row,
         f"{what} is missing or has no value. The record has "
