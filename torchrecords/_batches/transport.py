@@ -20,6 +20,10 @@ class Parcel(dict[str, Any]):
     """A batch inside a worker. It arrives as a plain dict."""
 
 
+def speed_up_worker() -> None:
+    """Called by whatever may be read in a DataLoader's worker."""
+
+
 def for_the_trip(batch: Any) -> Any:
     return Parcel(batch) if type(batch) is dict and get_worker_info() else batch
 
