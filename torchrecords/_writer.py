@@ -12,7 +12,7 @@ from typing import Any
 
 from ._arguments import integer
 from ._codecs.checkpoints import CheckpointLog
-from ._codecs.compression import CODECS, parse_compression
+from ._codecs.compression import DEFLATES, parse_compression
 from ._codecs.cursor import Checkpoint
 from ._errors import printable
 from ._features.encode import encode_example
@@ -41,7 +41,7 @@ class _Draft:
         self._spools = Spools(os.path.dirname(self.data))
         self._spools["offsets"].write(bytes(8))
         if compression:
-            self._deflater = zlib.compressobj(wbits=CODECS[compression].window_bits)
+            self._deflater = zlib.compressobj(wbits=DEFLATES[compression].window_bits)
             self._log = CheckpointLog(self._spools)
 
     def write(self, framed: bytes) -> None:
@@ -109,7 +109,7 @@ class TFRecordWriter:
         if location.remote:
             raise ValueError(f"{printable(location.name)}: write to a local path, then upload it.")
         self._compression = parse_compression(compression_type)
-        if self._compression and self._compression not in CODECS:
+        if self._compression and self._compression not in DEFLATES:
             raise ValueError(
                 f"compression_type must be 'GZIP', 'ZLIB' or None, got {compression_type!r}."
             )

@@ -28,7 +28,7 @@ def files_and_opener(arguments: Namespace) -> tuple[list[Location], Opener]:
         arguments.index_dir,
         arguments.storage_options,
     )
-    return locate_files(arguments.files, arguments.storage_options), opener
+    return locate_files(arguments.files, arguments.storage_options, format.is_stray), opener
 
 
 def say(line: str = "") -> None:

@@ -14,6 +14,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _header_bytes(text: str) -> int | str:
+    return text if text == "npy" else _count(text)
+
+
 def _numbers(text: str) -> list[int]:
     try:
         return [int(part) for part in text.split(",")]
@@ -30,7 +34,8 @@ def _json_object(text: str) -> dict[str, Any]:
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="torchrecords", description="Index, inspect and check TFRecord and fixed-length files."
+        prog="torchrecords",
+        description="Index, inspect and check TFRecord, ArrayRecord and fixed-length files.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(index_dir=None, on_corrupt="raise", workers=None)
@@ -65,7 +70,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         help="check and use such a text index, or a folder with one for each file",
     )
     info.add_argument(
-        "--max-records", type=_count, metavar="N", help="records to look at for features"
+        "--max-records",
+        type=_count,
+        metavar="N",
+        help="records to look at for features (default: all, or a sample of large data)",
     )
     choice = head.add_mutually_exclusive_group()
     choice.add_argument("-n", "--count", type=_count, default=3, metavar="N", help="records (3)")
@@ -83,12 +91,16 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 def _command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     command.add_argument("files", nargs="+", metavar="FILES", help="paths, globs, folders or URLs")
     command.add_argument(
-        "--compression-type", default="auto", metavar="TYPE", help="auto, gzip, zlib or none"
+        "--compression-type",
+        default="auto",
+        metavar="TYPE",
+        help="auto, none, or a codec such as gzip",
     )
     command.add_argument("--storage-options", type=_json_object, metavar="JSON", help="for fsspec")
     fixed = command.add_argument_group("fixed-length files")
     fixed.add_argument("--record-bytes", type=_count, metavar="N")
-    for name in ("--header-bytes", "--footer-bytes", "--hop-bytes"):
+    fixed.add_argument("--header-bytes", type=_header_bytes, default=0, metavar="N|npy")
+    for name in ("--footer-bytes", "--hop-bytes"):
         fixed.add_argument(name, type=_count, default=0, metavar="N")
     fixed.add_argument("--drop-remainder", action="store_true", help="ignore a partial last record")
     return command

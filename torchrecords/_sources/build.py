@@ -25,6 +25,8 @@ def make_opener(
     cache_dir: Path | None = None,
     mmap: bool = False,
     cache_bytes: int | None = None,
+    *,
+    at_random: bool = False,
 ) -> Opener:
     """An Opener from arguments as the public API takes them."""
     if cache_dir is not None and is_url(spelled(cache_dir)):
@@ -36,6 +38,7 @@ def make_opener(
         None if cache_dir is None else os.path.abspath(spelled(cache_dir)),
         mmap,
         cache_bytes,
+        at_random,
     )
 
 
@@ -52,9 +55,9 @@ def index_file(opener: Opener, force: bool, location: Location, report: Report) 
         index = None if force else slot.load_published(wanted)
         scan = partial(scan_file, file, slot.compression, slot.kind, report=report)
         index = index or slot.build(scan, wanted)
-    records = opener.count(file, index)
+    contents = opener.contents(file, index)
     file.head = b""
-    return Shard(file, file, index, records)
+    return Shard(file, file, index, *contents)
 
 
 def build_index(
@@ -80,6 +83,7 @@ def build_index(
         format = FixedFormat(1)  # Checkpoints do not depend on the size of a record.
     opener = make_opener(format, compression_type, index_dir, storage_options)
     work = partial(index_file, opener, force)
-    shards = for_each_file(locate_files(files, storage_options), work, workers, progress)
+    locations = locate_files(files, storage_options, format.is_stray)
+    shards = for_each_file(locations, work, workers, progress)
     warn_of_damage(shards)
     return [shard.index.path for shard in shards if shard.index]

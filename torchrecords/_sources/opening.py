@@ -4,10 +4,11 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
-from .._codecs.compression import AUTO, CODECS
+from .._codecs.compression import AUTO, CODECS, needs_plain_copy, no_plain_copy
 from .._codecs.inflated import Inflated, Meter
-from .._formats.base import Format
+from .._formats.base import Contents, Format
 from .._index.file import Index
 from .._index.scan import Report, scan_file
 from .._index.store import IndexSlot, private_name
@@ -27,6 +28,7 @@ class Shard:
     storage: Storage  # The plain bytes.
     index: Index | None  # Plain fixed-length files need none.
     records: int
+    directory: Any = None  # What the format needs to find them.
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Opener:
     cache_dir: str | None = None
     mmap: bool = False
     cache_bytes: int | None = None
+    at_random: bool = False  # Datasets read out of order.
 
     def slot(self, file: StoredFile) -> IndexSlot | None:
         """Where the file's index belongs, if it needs one."""
@@ -46,10 +49,13 @@ class Opener:
         kind = self.format.index_kind(compression)
         return IndexSlot(file, compression, kind, self.index_dir) if kind else None
 
-    def count(self, file: StoredFile, index: Index | None) -> int:
+    def contents(self, file: StoredFile, index: Index | None) -> Contents:
         if index:
-            return self.format.count(file.name, index.summary.plain_size, b"", index.records)
-        return self.format.count(file.name, file.size, file.head, 0)
+            return self.format.contents(_plain_bytes(file, index), b"", index.listed)
+        return self.format.contents(file, file.head, Contents(0))
+
+    def count(self, file: StoredFile, index: Index | None) -> int:
+        return self.contents(file, index).records
 
     def open(self, location: Location, report: Report, meter: Meter) -> Shard:
         return self._prepare(open_file(location, self.mmap), report, meter, thorough=False)
@@ -70,6 +76,8 @@ class Opener:
 
     def _prepare(self, file: StoredFile, report: Report, meter: Meter, thorough: bool) -> Shard:
         slot = self.slot(file)
+        if slot and self.at_random and not self.cache_dir and needs_plain_copy(slot.compression):
+            raise no_plain_copy(file.name, slot.compression)
         index = slot.find(thorough) if slot else None
         with ExitStack() as stack:
 
@@ -87,7 +95,7 @@ class Opener:
                     ),
                     slot.chosen,
                 )
-            records = self.count(file, index)
+            contents = self.contents(file, index)
             storage = _plain_bytes(file, index, meter)
             if self.cache_dir and (file.remote or storage is not file):
                 path = os.path.join(self.cache_dir, f"{private_name(file, versioned=True)}.plain")
@@ -95,7 +103,7 @@ class Opener:
                     lambda: _plain_bytes(nearest(), index), storage, path, self.mmap, report
                 )
         file.head = b""
-        return Shard(file, storage, index, records)
+        return Shard(file, storage, index, *contents)
 
 
 def _plain_bytes(file: StoredFile, index: Index | None, meter: Meter | None = None) -> Storage:

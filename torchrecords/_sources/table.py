@@ -138,9 +138,8 @@ class RecordTable(RecordSource):
         return _Request(files[runs[:-1]].tolist(), which, numbers - self._firsts[files], order)
 
     def _extents(self, shards: list[Shard], request: _Request) -> tuple[Ints, Ints]:
-        format = self._opener.format
-        bounds = [shard.index.bounds for shard in shards if shard.index and format.framed]
-        return format.extents(bounds, request.which, request.local)
+        directories = [shard.directory for shard in shards]
+        return self._opener.format.extents(directories, request.which, request.local)
 
     def _read(self, shards: list[Shard], request: _Request, allocate: Allocator) -> Records:
         storages, which = [shard.storage for shard in shards], request.which
@@ -189,4 +188,4 @@ class RecordTable(RecordSource):
 
 def open_table(files: Files, opener: Opener, options: StorageOptions) -> RecordTable:
     """The table of `files`, as the public API takes them."""
-    return RecordTable(locate_files(files, options), opener)
+    return RecordTable(locate_files(files, options, opener.format.is_stray), opener)
