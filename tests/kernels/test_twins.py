@@ -11,7 +11,8 @@ from tests.fuzz import targets as fuzz_targets
 from tests.fuzz.support import exact
 from tests.support import ROOT, entry, example, field, needs_native, varint
 from torchrecords import _kernels as native
-from torchrecords._kernels import examples, permutation, ranges
+from torchrecords._formats.records import Records
+from torchrecords._kernels import examples, keys, permutation, ranges
 from torchrecords._kernels.examples import Wanted
 
 pytestmark = needs_native
@@ -63,6 +64,20 @@ def test_a_run_of_varints_that_ends_mid_value_is_malformed(parse):
 def test_groups_nest_up_to_the_limit(parse, depth, sound):
     data = exact(b"\x7b" * depth + b"\x7c" * depth + example(x=1))
     assert isinstance(parse(data, ints(0), ints(len(data)), (Wanted(1, b"x", 3),)), list) == sound
+
+
+@pytest.mark.parametrize("find_keys", [native.find_keys, keys.find_keys])
+def test_each_key_and_kind_is_found_at_its_first_record(find_keys):
+    payloads = [example(a=1, b=None), example({"a": [b"x", None, 0.5]}, a=2, b=b"y"), b"\x08\x01"]
+    records = Records.of(payloads)
+    assert find_keys(records.buffer, records.starts[:2], records.sizes[:2]) == {
+        (1, b"a", 3): 0,
+        (1, b"b", 0): 0,
+        (1, b"b", 1): 1,
+        (2, b"a", 1): 1,
+        (2, b"a", 2): 1,
+    }
+    assert find_keys(records.buffer, records.starts, records.sizes) == 2
 
 
 def test_a_thousand_similar_keys_in_any_order_are_told_apart():

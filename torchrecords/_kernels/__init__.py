@@ -11,6 +11,7 @@ from .examples import parse_examples
 from .frames import find_header, seal_frames, walk_frames
 from .highway import hash_ranges
 from .inflater import BlockInflater
+from .keys import find_keys
 from .permutation import permute_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
 
@@ -18,6 +19,7 @@ __all__ = [
     "BlockInflater",
     "copy_ranges",
     "find_header",
+    "find_keys",
     "hash_ranges",
     "parse_examples",
     "permute_in_place",

@@ -10,9 +10,8 @@ from torchrecords import _kernels as native
 from torchrecords._errors import RowError
 from torchrecords._features.example import ExampleDecoder
 from torchrecords._features.spec import Feature
-from torchrecords._features.survey import kinds_in
 from torchrecords._formats.records import Records
-from torchrecords._kernels import examples
+from torchrecords._kernels import examples, keys
 
 KEYS = (b"x", b"s", b"", b"a key of some length")
 WANTED = [
@@ -40,7 +39,8 @@ def check(data):
     ]
     ours, twins = (r if isinstance(r, int) else [list(map(bytes, c)) for c in r] for r in results)
     assert ours == twins
-    kinds_in(records, 0)
+    ranges = records.buffer, records.starts, records.sizes
+    assert native.find_keys(*ranges) == keys.find_keys(*ranges)
     try:
         DECODERS[len(data) % 3](records)
     except RowError as error:

@@ -6,19 +6,6 @@
 
 #define ABSENT (-1)
 
-#define TRY(call)                              \
-    do {                                       \
-        Outcome outcome_ = (call);             \
-        if (outcome_ != PARSED) return outcome_; \
-    } while (0)
-
-/* Runs the statement that follows once for each field of a message. */
-#define EACH_FIELD(field, message)           \
-    for (Field field; message.at < message.end;) \
-        if (!take_field(&message, &field))   \
-            return MALFORMED;                \
-        else
-
 static const size_t VALUE_SIZE[] = {[BYTES_LIST] = 16, [FLOAT_LIST] = 4, [INT64_LIST] = 8};
 
 /* Vectors */

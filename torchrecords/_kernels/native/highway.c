@@ -129,14 +129,17 @@ AVX2 static uint64_t hash_avx2(const State *initial, Span data) {
 }
 #endif
 
-void hash_ranges(const uint8_t *buffer, Ranges ranges, uint64_t *out) {
-    uint64_t (*hash)(const State *, Span) = hash_portable;
-#ifdef AVX2
-    if (has_avx2()) hash = hash_avx2;
-#endif
+uint64_t riegeli_hash(Span data) {
     State initial = initial_state();
+#ifdef AVX2
+    if (has_avx2()) return hash_avx2(&initial, data);
+#endif
+    return hash_portable(&initial, data);
+}
+
+void hash_ranges(const uint8_t *buffer, Ranges ranges, uint64_t *out) {
     for (size_t i = 0; i < ranges.count; i++) {
         const uint8_t *start = buffer + ranges.start[i];
-        out[i] = hash(&initial, (Span){start, start + ranges.size[i]});
+        out[i] = riegeli_hash((Span){start, start + ranges.size[i]});
     }
 }

@@ -62,6 +62,7 @@ void read_cached(Read *reads, size_t count);
 
 /* highway.c */
 
+uint64_t riegeli_hash(Span data);
 void hash_ranges(const uint8_t *buffer, Ranges ranges, uint64_t *out);
 
 /* permutation.c. Every value must be below `size`. */
@@ -101,5 +102,16 @@ typedef enum { PARSED, MALFORMED, OUT_OF_MEMORY } Outcome;
 
 Outcome parse_examples(const uint8_t *buffer, Ranges records, Column *columns, size_t width,
                        size_t *failed);
+
+/* keys.c */
+
+typedef struct {
+    int section;
+    Span key;
+    int kinds; /* a bit for each */
+} Sighting;
+
+/* Calls `visit` for each entry of an Example. Any other message is MALFORMED. */
+Outcome visit_keys(Span record, Outcome (*visit)(Sighting, void *), void *context);
 
 #endif

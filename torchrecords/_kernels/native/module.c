@@ -4,6 +4,7 @@
 extern PyMethodDef examples_functions[];
 extern PyMethodDef frames_functions[];
 extern PyMethodDef highway_functions[];
+extern PyMethodDef keys_functions[];
 extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
 
@@ -11,6 +12,7 @@ static PyMethodDef *const tables[] = {
     examples_functions,
     frames_functions,
     highway_functions,
+    keys_functions,
     permutation_functions,
     ranges_functions,
 };

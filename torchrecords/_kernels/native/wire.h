@@ -74,4 +74,17 @@ __attribute__((always_inline)) static inline bool take_field(Span *span, Field *
     return (field->tag & 7) != GROUP_END;
 }
 
+#define TRY(call)                                \
+    do {                                         \
+        Outcome outcome_ = (call);               \
+        if (outcome_ != PARSED) return outcome_; \
+    } while (0)
+
+/* Runs the statement that follows once for each field of a message. */
+#define EACH_FIELD(field, message)               \
+    for (Field field; message.at < message.end;) \
+        if (!take_field(&message, &field))       \
+            return MALFORMED;                    \
+        else
+
 #endif
