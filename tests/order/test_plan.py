@@ -8,7 +8,7 @@ import pytest
 from torchrecords._order.mixing import draw
 from torchrecords._order.permutation import make_key, permute
 from torchrecords._order.plan import MOST_DEALS, Plan, Progress, Topology
-from torchrecords._order.state import Subject, dump_state, load_state
+from torchrecords._order.state import StateKey, dump_state, load_state
 from torchrecords._order.window import Geometry
 
 
@@ -86,7 +86,7 @@ def steps_of(plan):
 def test_any_chain_of_resumes_consumes_each_record_once(shuffle, seed):
     rng = random.Random(seed)
     size, consumed = rng.choice([1, 5, 64, 300, 301]), []
-    subject, progress = Subject(size, "data", seed), Progress(3, shuffle)
+    key, progress = StateKey(size, "data", seed), Progress(3, shuffle)
     for last in [False] * rng.randrange(5) + [True]:
         remainder = rng.choice(["pad", "keep"] if last else ["pad", "keep", "drop"])
         topology = Topology(rng.randint(1, 4), rng.randint(1, 3), rng.randint(1, 9), remainder)
@@ -96,8 +96,8 @@ def test_any_chain_of_resumes_consumes_each_record_once(shuffle, seed):
         taken = len(steps) if last else rng.randrange(max(1, len(steps)))
         consumed += [number for step in steps[:taken] for number in step]
         if taken:
-            saved = json.loads(json.dumps(dump_state(subject, plan.after(taken))))
-            progress = load_state(saved, subject, (shuffle,))
+            saved = json.loads(json.dumps(dump_state(key, plan.after(taken))))
+            progress = load_state(saved, key, (shuffle,))
             assert steps_of(Plan(size, seed, progress, topology, Geometry(1, 1))) == steps[taken:]
     assert sorted(consumed) == list(range(size))
 
@@ -115,7 +115,7 @@ def test_endless_changes_of_topology_keep_coverage_and_a_small_state():
     consumed += [number for step in steps_of(plan)[1:] for number in step]
     assert sorted(consumed) == list(range(400))
     huge = progress._replace(deals=((65536, 128, 65536, 10**15, 10**15),) * len(progress.deals))
-    assert len(json.dumps(dump_state(Subject(10**15, "f" * 16, 2**64), huge))) < 4096
+    assert len(json.dumps(dump_state(StateKey(10**15, "f" * 16, 2**64), huge))) < 4096
 
 
 @pytest.mark.parametrize("remainder", ["keep", "drop"])

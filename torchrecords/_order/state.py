@@ -1,6 +1,7 @@
 """The resume state, as `docs/formats.md` specifies it."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from .._arguments import integer, one_of
@@ -12,7 +13,7 @@ VERSION = 1
 ORDER = 1  # The version of the algorithms in this package: permutation, deal, window and mixing.
 
 
-class Subject(NamedTuple):
+class StateKey(NamedTuple):
     """What a state must have been saved from."""
 
     records: int
@@ -20,11 +21,11 @@ class Subject(NamedTuple):
     seed: int
 
 
-def dump_state(subject: Subject, progress: Progress) -> dict[str, Any]:
+def dump_state(key: StateKey, progress: Progress) -> dict[str, Any]:
     return {
         "version": VERSION,
         "order": ORDER,
-        **subject._asdict(),
+        **key._asdict(),
         "shuffle": progress.shuffle,
         "epoch": progress.epoch,
         "position": progress.position,
@@ -33,7 +34,13 @@ def dump_state(subject: Subject, progress: Progress) -> dict[str, Any]:
     }
 
 
-def load_state(state: Mapping[str, Any], subject: Subject, shuffles: tuple[str, ...]) -> Progress:
+def epoch_of(state: object) -> int:
+    """The epoch whose key a state must match. `load_state` refuses a state that has none."""
+    epoch = state.get("epoch") if isinstance(state, Mapping) else None
+    return max(0, int(epoch)) if isinstance(epoch, Integral) else 0
+
+
+def load_state(state: Mapping[str, Any], key: StateKey, shuffles: tuple[str, ...]) -> Progress:
     """`shuffles` are the modes that the stream's own setting admits."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("This is not a torchrecords state: pass what state_dict() returned.")
@@ -43,13 +50,13 @@ def load_state(state: Mapping[str, Any], subject: Subject, shuffles: tuple[str, 
                 f"The state has {name} {state.get(name)!r}, and this release reads {name} {known}. "
                 "Upgrade torchrecords."
             )
-    if (state.get("records"), state.get("data")) != subject[:2]:
+    if (state.get("records"), state.get("data")) != (key.records, key.data):
         raise ValueError(
             f"The state is from other data: {state.get('records')!r} records with fingerprint "
-            f"{state.get('data')!r}, where this dataset has {subject.records} with "
-            f"{subject.data!r}. Open the same files in the same order, or start without the state."
+            f"{state.get('data')!r}, where this dataset has {key.records} with "
+            f"{key.data!r}. Open the same files in the same order, or start without the state."
         )
-    for name, admitted in (("seed", (subject.seed,)), ("shuffle", shuffles)):
+    for name, admitted in (("seed", (key.seed,)), ("shuffle", shuffles)):
         if state.get(name) not in admitted:
             raise ValueError(
                 f"The state was saved with {name} {state.get(name)!r}, and this stream has {name} "
@@ -72,7 +79,8 @@ def read_progress(state: Mapping[str, Any]) -> Progress:
         or len(deals) > MOST_DEALS
         or bool(deals) != bool(geometry)
         or (shuffle == "window" and 0 < position < size and (not deals or deals[0].start))
-        or not all(min(deal[:3]) > 0 and deal.start <= deal.end <= size for deal in deals)
+        or not all(min(deal.ranks, deal.workers, deal.batch) > 0 for deal in deals)
+        or not all(deal.start <= deal.end <= size for deal in deals)
     ):
         raise ValueError("its positions do not fit together")
     epoch = integer("epoch", state["epoch"])

@@ -1,26 +1,26 @@
 """IterableRecordDataset: a dataset's records, split over ranks and workers."""
 
-import hashlib
-import inspect
 import os
-import warnings
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
-from .._arguments import ambient_rank, integer, one_of, usable_cores
+from .._arguments import integer, one_of, usable_cores
 from .._batches.collate import opened
+from .._batches.frameworks import warn_if_accelerate_shards_again
+from .._batches.transport import speed_up_worker
 from .._datasets.base import RecordDataset, require_record_dataset
 from .._kernels.arrays import Ints
-from .._order.plan import Plan, Progress, Topology
-from .._order.state import Subject, dump_state, load_state
+from .._order.plan import Progress
+from .._order.position import Position
 from .._order.window import Geometry
+from .epochs import Cursors, Epochs
 from .lane import Feed
-from .start import Start
+from .rank import Rank, RankLookup
 
 _DEFAULT_WINDOW = 64 << 20
 _MOST_THREADS = 4
@@ -52,22 +52,21 @@ class IterableRecordDataset(IterableDataset[Any]):
         require_record_dataset(dataset)
         self.dataset = dataset
         self._batch = None if batch_size is None else integer("batch_size", batch_size, 1)
-        self._seed = integer("seed", seed, None)
-        self._remainder = one_of("remainder", remainder, "pad", "drop", "keep")
         self._threads = None if num_threads is None else integer("num_threads", num_threads)
         if window_bytes is None:
             window_bytes = _DEFAULT_WINDOW
         self._window_bytes = integer("window_bytes", window_bytes, 1)
-        self._geometry = Geometry.fitting(self._window_bytes, *dataset._cost)
-        self._shuffles = self._modes(shuffle)
-        if (rank is None) != (world_size is None):
-            raise ValueError("Pass both rank and world_size, or neither.")
-        self._given_rank = self._parents_rank = None
-        if rank is not None:
-            self._given_rank = integer("rank", rank), integer("world_size", world_size, 1)
-            self._rank()
-        self._workers = 1  # RecordLoader sets this, so that `indices` can follow its lanes.
-        self._start = Start(Progress(0, self._shuffles[0]))
+        self._epochs = Epochs(
+            size=len(dataset),
+            identity=partial(_identity, dataset),
+            seed=integer("seed", seed, None),
+            shuffles=self._modes(shuffle),
+            batch=self._batch or 1,
+            remainder=one_of("remainder", remainder, "pad", "drop", "keep"),
+            geometry=Geometry.fitting(self._window_bytes, *dataset._cost),
+            rank=RankLookup(rank, world_size),
+        )
+        self._cursors = Cursors(Position.first(len(dataset), self._epochs.shuffles[0]))
 
     def _modes(self, shuffle: bool | str) -> tuple[str, ...]:
         """The mode for new epochs, then any other that a resumed one may have begun in."""
@@ -80,76 +79,79 @@ class IterableRecordDataset(IterableDataset[Any]):
         cost = self.dataset._cost
         return ("window", "global") if cost.compressed or cost.remote else ("global", "window")
 
-    def __getstate__(self) -> dict[str, Any]:
-        # torch.distributed is not initialised in a spawned worker.
-        return {**self.__dict__, "_parents_rank": self._rank()}
+    def __copy__(self) -> "IterableRecordDataset":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _cursors=Cursors(self._cursors.stream.position))
+        return twin
 
     def __len__(self) -> int:
         """This rank's samples or batches in a whole epoch."""
-        plan = self._plan(Progress(0, "none"), 1)
-        return -(-plan.count(self._rank()[0], 0) // (self._batch or 1))
+        rank = self._epochs.rank()
+        count = self._epochs.plan(Progress(0, "none"), rank, 1).count(rank.number, 0)
+        return -(-count // self._epochs.batch)
 
     def __repr__(self) -> str:
+        epochs = self._epochs
         return (
             f"IterableRecordDataset({self.dataset!r}, batch_size={self._batch}, "
-            f"shuffle={self._shuffles[0]!r}, seed={self._seed}, remainder={self._remainder!r})"
+            f"shuffle={epochs.shuffles[0]!r}, seed={epochs.seed}, remainder={epochs.remainder!r})"
         )
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's order. Naming the epoch being resumed changes nothing."""
-        self._start.set_epoch(Progress(integer("epoch", epoch), self._shuffles[0]))
+        self._cursors.set_epoch(integer("epoch", epoch))
 
     def indices(self) -> Ints:
         """This rank's record numbers for the epoch, or for what a resume leaves of it."""
-        return self._plan(self._start.progress, self._workers).rank_records(self._rank()[0])
+        cursor, rank = self._cursors.stream, self._epochs.rank()
+        plan = self._epochs.plan(cursor.position.start, rank, cursor.workers)
+        return plan.rank_records(rank.number)
 
     @property
     def num_padded(self) -> int:
         """How many of this rank's last samples are repeats."""
-        return self._plan(self._start.progress, 1).padding(self._rank()[0])
+        start, rank = self._cursors.stream.position.start, self._epochs.rank()
+        return self._epochs.plan(start, rank, 1).padding(rank.number)
 
     def __iter__(self) -> Iterator[Any]:
+        # First, before anything can release the GIL: a persistent worker's parent is about to be
+        # told that it may go on, and so choose another epoch.
+        start, rank = self._cursors.begin()
+        rank = rank or self._epochs.rank()
+        speed_up_worker()
+        if rank.world_size > 1:
+            warn_if_accelerate_shards_again()
         info = get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        rank, ranks = self._rank()
-        if ranks > 1:
-            _warn_if_sharded_again()
         threads = self._threads
         if threads is None:
             threads = max(1, min(_MOST_THREADS, usable_cores() // workers))
-        plan = self._plan(self._start.for_iteration(in_worker=bool(info)), workers)
-        return _Epoch(self, Feed(self.dataset, plan, rank, worker, threads, self._window_bytes))
+        plan = self._epochs.plan(start, rank, workers)
+        feed = Feed(self.dataset, plan, rank.number, worker, threads, self._window_bytes)
+        return _Epoch(self._epochs, feed, batched=self._batch is not None)
 
-    def _rank(self) -> tuple[int, int]:
-        inherited = self._parents_rank if get_worker_info() else None
-        rank, ranks = self._given_rank or inherited or ambient_rank()
-        if not 0 <= rank < ranks:
-            raise ValueError(f"rank must be below world_size, got {rank} and {ranks}.")
-        return rank, ranks
 
-    def _plan(self, progress: Progress, workers: int) -> Plan:
-        topology = Topology(self._rank()[1], workers, self._batch or 1, self._remainder)
-        return Plan(len(self.dataset), self._seed, progress, topology, self._geometry)
+def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Epochs, Cursors]:
+    """All that RecordLoader knows of a stream. As a method it would be part of the public API."""
+    return stream._epochs, stream._cursors  # noqa: SLF001
 
-    @cached_property
-    def _subject(self) -> Subject:
-        digest = hashlib.sha256(self.dataset._identity().encode()).hexdigest()[:16]
-        return Subject(len(self.dataset), digest, self._seed)
+
+def _identity(dataset: RecordDataset, epoch: int) -> str:
+    return dataset._identity()
 
 
 class _Epoch(Iterator[Any]):
     """One lane's iteration. Its state is for torchdata's StatefulDataLoader."""
 
-    def __init__(self, stream: IterableRecordDataset, feed: Feed) -> None:
-        self._stream, self._feed = stream, feed
+    def __init__(self, epochs: Epochs, feed: Feed, batched: bool) -> None:
+        self._epochs, self._feed, self._batched = epochs, feed, batched
         self._taken = 0
         self._items: Generator[Any, None, None] | None = None  # Made late: a state may come first.
         self._process = 0
 
     def __next__(self) -> Any:
         if self._items is None:
-            first = self._taken * (self._stream._batch or 1)
-            self._items = _items(self._feed, first, batched=self._stream._batch is not None)
+            self._items = _items(self._feed, self._taken * self._epochs.batch, self._batched)
             self._process = os.getpid()
         if self._process != os.getpid():
             raise RuntimeError(
@@ -161,19 +163,24 @@ class _Epoch(Iterator[Any]):
         return item
 
     def state_dict(self) -> dict[str, Any]:
-        state = dump_state(self._stream._subject, self._feed.plan.start)
-        return {**state, "topology": list(self._feed.plan.deal[:3]), "taken": self._taken}
+        state = self._epochs.dump(self._feed.plan.start)
+        return {**state, "topology": self._topology(), "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        stream, here = self._stream, list(self._feed.plan.deal[:3])
-        progress = load_state(state, stream._subject, stream._shuffles)
-        if state.get("topology") != here:
+        start, deal = self._epochs.load(state), self._feed.plan.deal
+        if state.get("topology") != self._topology():
             raise ValueError(
                 f"The state was saved with [ranks, workers, batch size] {state.get('topology')}, "
-                f"and this run has {here}. Only RecordLoader resumes under another topology."
+                f"and this run has {self._topology()}. Only RecordLoader resumes under another "
+                "topology."
             )
-        self._feed = replace(self._feed, plan=stream._plan(progress, here[1]))
+        plan = self._epochs.plan(start, Rank(self._feed.rank, deal.ranks), deal.workers)
+        self._feed = replace(self._feed, plan=plan)
         self._taken, self._items = integer("taken", state["taken"]), None
+
+    def _topology(self) -> list[int]:
+        deal = self._feed.plan.deal
+        return [deal.ranks, deal.workers, deal.batch]
 
 
 def _items(feed: Feed, first: int, batched: bool) -> Generator[Any, None, None]:
@@ -188,17 +195,3 @@ def _items(feed: Feed, first: int, batched: bool) -> Generator[Any, None, None]:
                     yield dataset._batch(part, stop - start)
                 else:
                     yield opened(dataset._samples(part, 1)[0])
-
-
-def _warn_if_sharded_again() -> None:
-    """Accelerate's wrappers leave no mark on a dataset, but they are among our callers."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__") == "accelerate.data_loader":
-            warnings.warn(
-                "This stream is already sharded by rank, and accelerator.prepare() shards it "
-                "again, which loses records. Leave its loader out of prepare(), or pass rank=0 and "
-                "world_size=1.",
-                stacklevel=3,
-            )
-            return

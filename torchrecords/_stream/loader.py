@@ -1,14 +1,18 @@
 """RecordLoader: a DataLoader that counts what the loop has consumed."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torch.utils.data import DataLoader
 
-from .._order.plan import Plan, Progress
-from .._order.state import dump_state, load_state
-from .iterable import IterableRecordDataset
+from .._order.plan import Progress
+from .._order.position import Position, Step
+from .iterable import IterableRecordDataset, shared_with_loaders
+from .rank import Rank
+
+_iteration_numbers = itertools.count()
 
 
 def _as_it_is(batch: Any) -> Any:
@@ -37,67 +41,96 @@ class RecordLoader(DataLoader[Any]):
             raise ValueError("RecordLoader needs in_order=True, or a count is not a position.")
         dataloader_options["collate_fn"] = dataloader_options.get("collate_fn") or _as_it_is
         super().__init__(stream, batch_size=None, num_workers=num_workers, **dataloader_options)
-        self._stream, self._start = stream, stream._start
-        self._reached: Progress | None = None  # By the latest iteration.
-        stream._workers = max(1, num_workers)
+        self._stream = stream
+        self._epochs, self._cursors = shared_with_loaders(stream)
+        self._cursor = self._cursors.add(max(1, num_workers))
+        self._live: set[int] = set()  # Iterations that have yielded and can go on.
+        self._served = -1  # The iteration that workers were last started for.
 
     @property
     def epoch(self) -> int:
         """The epoch under way or, once its last batch is out, the next one."""
-        progress = self._progress()
-        return progress.epoch + (self._start.spent and self._is_over(progress))
+        return self._position.epoch(self._live)
 
     def set_epoch(self, epoch: int) -> None:
-        self._stream.set_epoch(epoch)
+        with self._cursors.in_charge(self._cursor):
+            self._stream.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Small, JSON-safe, and the same on every rank after the same number of steps."""
-        return dump_state(self._stream._subject, self._progress())
+        position = self._position
+        reached = position.reached(self._live)
+        if other := position.passed_over(self._live):
+            warnings.warn(
+                f"This state is of the loader's latest iteration, in epoch {reached.epoch}, but an "
+                f"earlier one is still open in epoch {other.epoch}. Give each loop a loader of its "
+                "own, or delete the iterator that is no longer needed.",
+                stacklevel=2,
+            )
+        has_own_iter = type(self._stream).__iter__ is not IterableRecordDataset.__iter__
+        if has_own_iter and reached.position and not position.is_over(reached):
+            warnings.warn(
+                f"{type(self._stream).__name__} overrides __iter__, and a state counts what the "
+                "loop has received. If the subclass drops, adds or reorders anything, a resume "
+                "repeats or loses records. Use the dataset's select() and map() instead.",
+                stacklevel=2,
+            )
+        return self._epochs.dump(reached)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration yields the rest of the saved epoch, or the next if none is left."""
-        progress = load_state(state, self._stream._subject, self._stream._shuffles)
-        self._start.move_to(progress, resuming=True)
-        self._start.spent = self._is_over(progress)
-        self._reached = None
+        self._move(self._position.resumed(self._epochs.load(state)))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        # An iteration that yielded nothing is no epoch: frameworks call iter() more than once.
-        if self._start.spent:
-            self._warn_if_resume_was_cut_short()
-            self._start.move_to(Progress(self._start.progress.epoch + 1, self._stream._shuffles[0]))
-        self._reached = None
-        plan = self._stream._plan(self._start.progress, max(1, self.num_workers))
-        return self._counted(super().__iter__(), plan)
-
-    def _warn_if_resume_was_cut_short(self) -> None:
-        reached = self._progress()
-        if self._start.progress.position and not self._is_over(reached):
+        position = self._position
+        if (left := position.cut_short()) and not self._live:
             warnings.warn(
-                f"The resumed epoch {reached.epoch} was left with "
-                f"{len(self._stream.dataset) - reached.position:,} records unread. A trainer that "
-                "counts steps, as Lightning does, stops early if steps have grown since the save.",
-                stacklevel=3,
+                f"The resumed epoch {left.epoch} was left with {position.size - left.position:,} "
+                "records unread. A trainer that counts steps, as Lightning does, stops early if "
+                "steps have grown since the save.",
+                stacklevel=2,
             )
+        self._cursor.workers = max(1, self.num_workers)
+        self._move(position.begun())
+        iteration, start, rank = next(_iteration_numbers), self._position.start, self._epochs.rank()
+        return self._counted(iteration, start, rank, self._batches(iteration, start, rank))
 
-    def _counted(self, batches: Iterator[Any], plan: Plan) -> Iterator[Any]:
-        steps = 0
-        for steps, batch in enumerate(batches, 1):
-            self._note(plan.after(steps), first=steps == 1)
-            yield batch
-        self._note(plan.after(steps + 1), first=not steps)  # This rank may sit out the last step.
+    @property
+    def _position(self) -> Position:
+        return self._cursors.position(self._cursor)
 
-    def _note(self, reached: Progress, first: bool) -> None:
-        self._reached = reached
-        if first and reached.epoch == self._start.progress.epoch:
-            self._start.resuming, self._start.spent = False, True
+    def _move(self, position: Position) -> None:
+        self._cursors.move(self._cursor, position)
 
-    def _progress(self) -> Progress:
-        """Where the latest iteration stands, unless set_epoch has chosen where the next begins."""
-        reached, start = self._reached, self._start
-        if reached and reached.epoch == start.progress.epoch:
-            return reached if start.spent or not self._is_over(reached) else start.progress
-        return start.progress
+    def _batches(self, iteration: int, start: Progress, rank: Rank) -> Iterator[Any]:
+        self._served = iteration
+        self._cursor.start.set((start, rank))
+        with self._cursors.in_charge(self._cursor):
+            return super().__iter__()
 
-    def _is_over(self, progress: Progress) -> bool:
-        return progress.position == len(self._stream.dataset)
+    def _counted(
+        self, iteration: int, start: Progress, rank: Rank, batches: Iterator[Any]
+    ) -> Iterator[Any]:
+        plan = self._epochs.plan(start, rank, self._cursor.workers)
+        reached = start
+        self._live.add(iteration)
+        try:
+            for number in itertools.count(1):
+                if self.persistent_workers and self._served != iteration:
+                    # torch has one iterator for persistent workers, and a later iter() took it.
+                    batches = self._batches(iteration, reached, rank)
+                try:
+                    batch = next(batches)
+                except StopIteration:
+                    break
+                reached = plan.after(number)
+                self._note(Step(iteration, number, start, reached))
+                yield batch
+            # Only now is it over for a rank that sits out the last step.
+            end = Progress(start.epoch, start.shuffle, self._epochs.size)
+            self._note(Step(iteration, number, start, end))
+        finally:
+            self._live.discard(iteration)
+
+    def _note(self, step: Step) -> None:
+        self._move(self._position.after(step, self._live))

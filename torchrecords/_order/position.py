@@ -1,0 +1,111 @@
+"""Where a loader stands in its epochs: a value, and what each event makes of it."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+from .plan import Progress
+
+
+class Stage(Enum):
+    """How `Position.start` came about."""
+
+    CHOSEN = auto()  # By set_epoch, or it is the first epoch.
+    RESUMING = auto()  # By a loaded state.
+    ENDED = auto()  # By a loaded state that has nothing left of its epoch.
+    BEGUN = auto()  # By going on to the next epoch.
+    USED = auto()  # An iteration has yielded from it.
+
+
+class Step(NamedTuple):
+    """An iteration has yielded a batch, or has found that there is no more."""
+
+    iteration: int
+    number: int  # From 1.
+    start: Progress
+    reached: Progress
+
+
+@dataclass(frozen=True)
+class Position:
+    """Iterations may overlap, so some methods ask which of them are `live`: able to go on."""
+
+    size: int
+    shuffle: str  # The mode of new epochs.
+    start: Progress  # Of the latest iteration if that has yielded, else of the next.
+    stage: Stage = Stage.CHOSEN
+    latest: Step | None = None
+    interrupted: Step | None = None  # Of the iteration before, if the latest cut into it.
+
+    @classmethod
+    def first(cls, size: int, shuffle: str) -> "Position":
+        return cls(size, shuffle, Progress(0, shuffle))
+
+    def with_epoch(self, epoch: int) -> "Position":
+        """Naming the epoch being resumed keeps its place: trainers name it after loading."""
+        if self.stage in (Stage.RESUMING, Stage.ENDED) and epoch == self.start.epoch:
+            return replace(self, stage=Stage.RESUMING)
+        return replace(self, start=Progress(epoch, self.shuffle), stage=Stage.CHOSEN)
+
+    def resumed(self, saved: Progress) -> "Position":
+        stage = Stage.ENDED if self.is_over(saved) else Stage.RESUMING
+        return Position(self.size, self.shuffle, saved, stage)
+
+    def begun(self) -> "Position":
+        """After `iter()`. One that never yields is no epoch: trainers call it more than once."""
+        if self.stage not in (Stage.USED, Stage.ENDED):
+            return self
+        return replace(self, start=Progress(self.start.epoch + 1, self.shuffle), stage=Stage.BEGUN)
+
+    def after(self, step: Step, live: Container[int]) -> "Position":
+        is_first = step.number == 1
+        if self._has_choice() and not (is_first and step.start == self.start):
+            return replace(self, latest=step)  # The choice is for the next iteration.
+        if self.latest and self.latest.iteration == step.iteration:
+            interrupted = self.interrupted
+        else:
+            interrupted = self._under_way(live) if is_first else None
+        return Position(self.size, self.shuffle, step.start, Stage.USED, step, interrupted)
+
+    def reached(self, live: Container[int]) -> Progress:
+        """What a state records: the loop's progress, unless the next iteration has been chosen."""
+        step = self._under_way(live)
+        if step and (not self._has_choice() or step.start.epoch == self.start.epoch):
+            return step.reached
+        return self.latest.reached if self.latest and self.stage is Stage.USED else self.start
+
+    def epoch(self, live: Container[int]) -> int:
+        """The epoch under way or, once its last batch is out, the next one."""
+        reached = self.reached(live)
+        if self.is_over(reached) and self.stage in (Stage.USED, Stage.ENDED):
+            return reached.epoch + 1
+        return reached.epoch
+
+    def passed_over(self, live: Container[int]) -> Progress | None:
+        """The progress of a loop that may yet go on, and that `reached` does not describe."""
+        step = self.interrupted
+        if step and step.iteration in live and not self._has_choice():
+            return None if step == self._under_way(live) else step.reached
+        return None
+
+    def cut_short(self) -> Progress | None:
+        """The progress of a resumed epoch that was left before its end."""
+        if self.latest and self.stage is Stage.USED and self.start.position:
+            return None if self.is_over(self.latest.reached) else self.latest.reached
+        return None
+
+    def is_over(self, progress: Progress) -> bool:
+        return progress.position == self.size
+
+    def _has_choice(self) -> bool:
+        return self.stage not in (Stage.BEGUN, Stage.USED)
+
+    def _under_way(self, live: Container[int]) -> Step | None:
+        """An iteration that was dropped after one batch was a peek into the one it interrupted."""
+        step = self.latest
+        if step and step.iteration not in live and step.number == 1:
+            step = self.interrupted
+        if step and step.iteration in live and not self.is_over(step.reached):
+            return step
+        return None
