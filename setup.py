@@ -1,12 +1,14 @@
 """Builds the C kernels. Everything else is in pyproject.toml."""
 
 import sys
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
 
-# The buffer protocol joined the stable ABI in 3.11, so 3.10 gets a build of its own.
-ABI3 = sys.version_info >= (3, 11)
+# The buffer protocol joined the stable ABI in 3.11, so 3.10 gets a build of its own. So does
+# each free-threaded Python, which that ABI does not cover.
+ABI3 = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 setup(
     ext_modules=[

@@ -12,11 +12,13 @@ from .frames import find_header, seal_frames, walk_frames
 from .highway import hash_ranges
 from .inflater import BlockInflater
 from .keys import find_keys
+from .mapping import Mapping
 from .permutation import permute_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
 
 __all__ = [
     "BlockInflater",
+    "Mapping",
     "copy_ranges",
     "find_header",
     "find_keys",

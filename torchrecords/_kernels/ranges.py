@@ -8,14 +8,29 @@ import os
 import numpy as np
 
 from .arrays import Buffer, Bytes, Ints, view_of
+from .mapping import Mapping
+
+MANY_READS = 32
+RESTAMPED = -1
 
 
 def read_ranges(
-    files: Ints, which: Ints, starts: Ints, sizes: Ints, targets: Ints, out: Bytes
+    files: Ints,
+    which: Ints,
+    starts: Ints,
+    sizes: Ints,
+    targets: Ints,
+    out: Bytes,
+    mappings: tuple[Mapping | None, ...] = (),
+    always_mapped: bool = False,
 ) -> tuple[int, int]:
     """Fill `out` from open files, given as rows of (descriptor, size, modification time in ns).
 
-    Returns (-1, 0), or the first file that failed and its errno: 0 if it was short or has changed.
+    Returns (-1, 0), or the first file that failed and why: an errno, 0 if it was short, or
+    RESTAMPED if everything was read but its size or time is now another.
+
+    The files' `mappings` change only the speed. The C version reads from them always, or else where
+    there are MANY_READS small ones of bytes that are in the page cache.
     """
     source = -1
     try:
@@ -26,10 +41,10 @@ def read_ranges(
                 if not got:
                     return source, 0
                 rest = rest[got:]
-        for source in dict.fromkeys(which.tolist()):
+        for source in range(len(files)):
             now = os.fstat(files[source, 0])
             if [now.st_size, now.st_mtime_ns] != files[source, 1:].tolist():
-                return source, 0
+                return source, RESTAMPED
     except OSError as error:
         return source, error.errno or 0
     return -1, 0

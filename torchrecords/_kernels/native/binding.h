@@ -65,4 +65,10 @@ PyObject *block_from(Vector *vector);
 
 PyObject *make_inflater_type(void);
 
+/* mapping.c */
+
+PyObject *make_mapping_type(void);
+/* NULL if the object is no Mapping. */
+Region *region_of(PyObject *object);
+
 #endif

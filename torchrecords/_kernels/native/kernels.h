@@ -1,8 +1,10 @@
-/* The inner loops, in plain C. None of them touches Python, keeps state between calls or starts a
- * thread, and each may run on many threads at once. Their Python twins say what they compute. */
+/* The inner loops, in plain C. None of them touches Python or starts a thread, only guard.c keeps
+ * state between calls, and each may run on many threads at once. Their Python twins say what they
+ * compute. */
 #ifndef TORCHRECORDS_KERNELS_H
 #define TORCHRECORDS_KERNELS_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -33,6 +35,20 @@ size_t walk_frames(Span data, int64_t *starts, size_t capacity, int64_t *stop);
 int64_t find_header(Span data);
 int64_t seal_frames(uint8_t *frames, const int64_t *sizes, size_t count);
 
+/* guard.c */
+
+typedef struct {
+    _Atomic(uint8_t *) start;
+    atomic_size_t size;
+    atomic_bool torn; /* A page could not be read, and all of them are zeros now. */
+} Region;
+
+/* Maps a file's first `size` bytes for reading. Returns NULL and sets errno if that fails. */
+Region *map_region(int descriptor, size_t size, bool scattered);
+void unmap_region(Region *region);
+/* Call before reading any region: others may have replaced the handler of SIGBUS. */
+void guard_regions(void);
+
 /* ranges.c. The caller has checked every range against its source and the output. */
 
 typedef struct {
@@ -44,7 +60,16 @@ typedef struct {
     int64_t descriptor, size, modified_ns;
 } OpenFile;
 
-int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *error);
+typedef struct {
+    const OpenFile *table;
+    const Region *const *regions; /* NULL for a file that is not mapped */
+    size_t count;
+    bool always_mapped;
+} OpenFiles;
+
+#define RESTAMPED (-1)
+
+int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error);
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out);
 
 /* ring.c */

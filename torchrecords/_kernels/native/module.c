@@ -17,13 +17,17 @@ static PyMethodDef *const tables[] = {
     ranges_functions,
 };
 
+static bool add_type(PyObject *module, PyObject *type) {
+    bool added = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+    Py_XDECREF(type);
+    return added;
+}
+
 static bool fill(PyObject *module) {
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0) return false;
-    PyObject *inflater = make_inflater_type();
-    bool added = inflater && PyModule_AddObjectRef(module, "BlockInflater", inflater) == 0;
-    Py_XDECREF(inflater);
-    return added && init_block_type();
+    return add_type(module, make_inflater_type()) && add_type(module, make_mapping_type()) &&
+           init_block_type();
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -32,5 +36,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     init_varints();
     PyObject *module = PyModule_Create(&definition);
     if (module && !fill(module)) Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
     return module;
 }

@@ -1,8 +1,10 @@
 /* Gathering byte ranges, from files or from memory, into their places in one buffer. */
+#define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "kernels.h"
@@ -12,7 +14,14 @@
 #endif
 
 #define WORTH_A_RING 512 /* reads: setting one up costs as much as a hundred of them */
+#define MANY_READS 32
+#define SMALL_READ (16 << 10) /* bytes: past this, the copy costs more than the system call */
+#define PROBES 8
 #define LOOK_AHEAD 8
+
+static inline void prefetch(const uint8_t *start, int64_t size) {
+    for (int64_t line = 0; line < size && line < 256; line += 64) __builtin_prefetch(start + line);
+}
 
 static bool read_exactly(Read read, int *error) {
     while (read.size > 0) {
@@ -33,7 +42,9 @@ static bool is_unchanged(const OpenFile *file, int *error) {
         return false;
     }
     uint64_t modified_ns = (uint64_t)now.st_mtim.tv_sec * 1000000000 + (uint64_t)now.st_mtim.tv_nsec;
-    return now.st_size == file->size && modified_ns == (uint64_t)file->modified_ns;
+    if (now.st_size == file->size && modified_ns == (uint64_t)file->modified_ns) return true;
+    *error = RESTAMPED;
+    return false;
 }
 
 /* Ranges that are neighbours both in their file and in `out` become one read. */
@@ -53,19 +64,71 @@ static size_t merge(const OpenFile *files, Ranges ranges, uint8_t *out, Read *re
     return count;
 }
 
-int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *error) {
+/* Mappings */
+
+/* Whether a few of the reads find their first byte in the page cache. A mapping waits for each page
+ * that is missing in turn, whereas the ring asks the disk for all of them at once. */
+static bool seem_cached(const Read *reads, size_t count) {
+#ifdef RWF_NOWAIT
+    for (size_t probe = 0; probe < PROBES; probe++) {
+        Read read = reads[probe * count / PROBES];
+        uint8_t byte;
+        struct iovec into = {&byte, 1};
+        if (preadv2(read.descriptor, &into, 1, read.offset, RWF_NOWAIT) < 0) return false;
+    }
+    return true;
+#else
+    return false;
+#endif
+}
+
+/* Where a read's bytes are mapped, or NULL. */
+static inline const uint8_t *mapped_at(const Region *const *regions, Read read, int64_t longest) {
+    const Region *region = regions[read.source];
+    if (!region || read.size > longest || (size_t)(read.offset + read.size) > region->size) return NULL;
+    return region->start + read.offset;
+}
+
+/* Does the reads of up to `longest` bytes whose files are mapped. Returns how many others are left,
+ * at the front of `reads`. */
+static size_t read_mapped(const Region *const *regions, Read *reads, size_t count, int64_t longest) {
+    guard_regions();
+    const uint8_t *from;
+    for (size_t i = 0; i < count; i++) {
+        size_t ahead = i + LOOK_AHEAD;
+        if (ahead < count && (from = mapped_at(regions, reads[ahead], longest)))
+            prefetch(from, reads[ahead].size);
+        if ((from = mapped_at(regions, reads[i], longest)) && reads[i].size)
+            memcpy(reads[i].into, from, (size_t)reads[i].size);
+    }
+    atomic_thread_fence(memory_order_acquire);
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!mapped_at(regions, reads[i], longest) || regions[reads[i].source]->torn)
+            reads[left++] = reads[i];
+    return left;
+}
+
+static bool are_worth_mapping(const Region *const *regions, const Read *reads, size_t count) {
+    size_t small = 0;
+    for (size_t i = 0; i < count && small < MANY_READS; i++)
+        if (mapped_at(regions, reads[i], SMALL_READ)) small++;
+    return small == MANY_READS && seem_cached(reads, count);
+}
+
+int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error) {
     Read *reads = malloc((ranges.count + 1) * sizeof *reads);
     *error = reads ? 0 : ENOMEM;
     if (!reads) return 0;
-    size_t count = merge(files, ranges, out, reads);
+    size_t count = merge(files.table, ranges, out, reads);
+    if (files.always_mapped || are_worth_mapping(files.regions, reads, count))
+        count = read_mapped(files.regions, reads, count, files.always_mapped ? INT64_MAX : SMALL_READ);
     if (count >= WORTH_A_RING) read_cached(reads, count);
     int64_t failed = -1;
-    for (size_t i = 0; i < count && failed < 0; i++) {
-        int source = reads[i].source;
-        bool last_of_file = i + 1 == count || reads[i + 1].source != source;
-        if (!read_exactly(reads[i], error) || (last_of_file && !is_unchanged(&files[source], error)))
-            failed = source;
-    }
+    for (size_t i = 0; i < count && failed < 0; i++)
+        if (!read_exactly(reads[i], error)) failed = reads[i].source;
+    for (size_t i = 0; i < files.count && failed < 0; i++)
+        if (!is_unchanged(&files.table[i], error)) failed = (int64_t)i;
     free(reads);
     return failed;
 }
@@ -73,11 +136,8 @@ int64_t read_ranges(const OpenFile *files, Ranges ranges, uint8_t *out, int *err
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out) {
     for (size_t i = 0; i < ranges.count; i++) {
         size_t ahead = i + LOOK_AHEAD;
-        if (ahead < ranges.count) {
-            const uint8_t *next = sources[ranges.source[ahead]].at + ranges.start[ahead];
-            for (int64_t line = 0; line < ranges.size[ahead] && line < 256; line += 64)
-                __builtin_prefetch(next + line);
-        }
+        if (ahead < ranges.count)
+            prefetch(sources[ranges.source[ahead]].at + ranges.start[ahead], ranges.size[ahead]);
         if (ranges.size[i] > 0)
             memcpy(out + ranges.target[i], sources[ranges.source[i]].at + ranges.start[i],
                    (size_t)ranges.size[i]);

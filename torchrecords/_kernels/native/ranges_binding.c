@@ -11,20 +11,41 @@ static bool check_gather(Ranges *ranges, const Py_buffer *views, const Span *lim
     return true;
 }
 
+/* The regions stay mapped while the GIL is released, as nobody can change the tuple. */
+static const Region **regions_in(PyObject *mappings, size_t count) {
+    const Region **regions = PyMem_Calloc(count + 1, sizeof *regions);
+    size_t given = mappings ? (size_t)PyTuple_Size(mappings) : 0;
+    for (size_t i = 0; regions && i < count && i < given; i++)
+        regions[i] = region_of(PyTuple_GetItem(mappings, (Py_ssize_t)i));
+    return regions;
+}
+
 static PyObject *py_read_ranges(PyObject *module, PyObject *args) {
-    Py_buffer views[6], *out = views + 4, *files = views + 5;
-    if (!PyArg_ParseTuple(args, "y*y*y*y*y*w*", files, views, views + 1, views + 2, views + 3, out))
+    Py_buffer views[6], *out = views + 4, *table = views + 5;
+    PyObject *mappings = NULL, *result = NULL;
+    int always_mapped = false;
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*w*|O!p", table, views, views + 1, views + 2, views + 3, out,
+                          &PyTuple_Type, &mappings, &always_mapped))
         return NULL;
     Ranges ranges;
-    size_t count = (size_t)files->len / sizeof(OpenFile);
-    bool fits = holds_ints(files, count * 3) && check_gather(&ranges, views, NULL, count);
-    int64_t failed = -1;
-    int error = 0;
-    Py_BEGIN_ALLOW_THREADS
-    if (fits) failed = read_ranges(files->buf, ranges, out->buf, &error);
-    Py_END_ALLOW_THREADS
+    size_t count = (size_t)table->len / sizeof(OpenFile);
+    const Region **regions = regions_in(mappings, count);
+    if (!regions) {
+        PyErr_NoMemory();
+    } else if (!holds_ints(table, count * 3) || !check_gather(&ranges, views, NULL, count)) {
+        misfit();
+    } else {
+        OpenFiles files = {table->buf, regions, count, always_mapped};
+        int64_t failed;
+        int error;
+        Py_BEGIN_ALLOW_THREADS
+        failed = read_ranges(files, ranges, out->buf, &error);
+        Py_END_ALLOW_THREADS
+        result = Py_BuildValue("Li", (long long)failed, error);
+    }
+    PyMem_Free(regions);
     release(views, 6);
-    return fits ? Py_BuildValue("Li", (long long)failed, error) : misfit();
+    return result;
 }
 
 static PyObject *py_copy_ranges(PyObject *module, PyObject *args) {

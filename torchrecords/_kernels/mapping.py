@@ -1,0 +1,22 @@
+"""A file's bytes as a buffer that cannot kill the process: the twin of `native/mapping.c`."""
+
+import os
+
+
+class Mapping(bytes):
+    """The first `size` bytes of an open file. Python cannot survive SIGBUS, so this one is a copy.
+
+    The C version maps the file, and so shows later writes to it. `scattered` turns off read-ahead.
+    """
+
+    torn = False  # Whether a page could not be read. From then on the C version is all zeros.
+
+    def __new__(cls, descriptor: int, size: int, scattered: bool = False) -> "Mapping":
+        data = bytearray()
+        while piece := os.pread(descriptor, size - len(data), len(data)):
+            data += piece
+        return super().__new__(cls, data)
+
+    @staticmethod
+    def guard() -> None:
+        """Call before reading any mapping: torch's workers and others replace SIGBUS's handler."""

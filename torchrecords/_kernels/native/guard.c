@@ -1,0 +1,79 @@
+/* Mappings that cannot kill the process.
+ *
+ * Touching a mapped page that its file no longer has, or that cannot be read, raises SIGBUS. If the
+ * page is in one of our regions, the handler marks the region as torn and puts zeros in its place,
+ * and the code that touched it runs on. Every other SIGBUS goes to the handler that was there. */
+#define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "kernels.h"
+
+#define MOST_REGIONS 50000 /* Linux allows a process 65,530 mappings by default. */
+
+/* A table that never moves and has no lock, as a signal handler needs. */
+static Region regions[MOST_REGIONS];
+static atomic_size_t next_region;
+static struct sigaction displaced;
+
+Region *map_region(int descriptor, size_t size, bool scattered) {
+    uint8_t *start = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (start == MAP_FAILED) return NULL;
+    if (scattered) madvise(start, size, MADV_RANDOM);
+    for (size_t tries = 0; tries < MOST_REGIONS; tries++) {
+        Region *region = &regions[next_region++ % MOST_REGIONS];
+        uint8_t *vacant = NULL;
+        if (atomic_compare_exchange_strong(&region->start, &vacant, start)) {
+            region->torn = false;
+            region->size = size;
+            return region;
+        }
+    }
+    munmap(start, size);
+    errno = ENOMEM;
+    return NULL;
+}
+
+void unmap_region(Region *region) {
+    size_t size = atomic_exchange(&region->size, 0);
+    munmap(atomic_exchange(&region->start, NULL), size);
+}
+
+static bool blank_region_at(const void *address) {
+    for (Region *region = regions; region < regions + MOST_REGIONS; region++) {
+        uint8_t *start = region->start;
+        size_t size = region->size;
+        /* Another thread may have given the slot to a new region between those two loads. */
+        if ((uintptr_t)address - (uintptr_t)start >= size || region->start != start) continue;
+        region->torn = true;
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+        return mmap(start, size, PROT_READ, flags, -1, 0) != MAP_FAILED;
+    }
+    return false;
+}
+
+static void on_bus_error(int number, siginfo_t *info, void *context) {
+    static _Atomic(void *) passed_on;
+    bool is_fault = info->si_code > 0; /* The others were sent by kill or raise. */
+    int error = errno;
+    bool is_mended = is_fault && blank_region_at(info->si_addr);
+    errno = error;
+    if (is_mended || (!is_fault && displaced.sa_handler == SIG_IGN)) return;
+    /* A fault comes again if the other handler did not mend it, or passed it back to this one. */
+    bool is_repeated = is_fault && atomic_exchange(&passed_on, info->si_addr) == info->si_addr;
+    if (is_repeated || displaced.sa_handler == SIG_DFL || displaced.sa_handler == SIG_IGN) {
+        signal(number, SIG_DFL);
+        raise(number);
+    } else if (displaced.sa_flags & SA_SIGINFO) {
+        displaced.sa_sigaction(number, info, context);
+    } else {
+        displaced.sa_handler(number);
+    }
+}
+
+void guard_regions(void) {
+    struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old;
+    if (sigaction(SIGBUS, &ours, &old) == 0 && old.sa_sigaction != on_bus_error) displaced = old;
+}

@@ -1,0 +1,58 @@
+/* Mapping: the Python face of guard.c. Unlike Python's mmap before 3.13, it holds no descriptor. */
+#include "binding.h"
+
+typedef struct {
+    PyObject_HEAD
+    Region *region;
+} Mapping;
+
+static PyTypeObject *mapping_type;
+
+Region *region_of(PyObject *object) {
+    return Py_TYPE(object) == mapping_type ? ((Mapping *)object)->region : NULL;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    int descriptor, scattered = false;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "in|p", &descriptor, &size, &scattered)) return NULL;
+    Region *region = map_region(descriptor, (size_t)size, scattered);
+    if (!region) return PyErr_SetFromErrno(PyExc_OSError);
+    Mapping *self = PyObject_New(Mapping, type);
+    if (self)
+        self->region = region;
+    else
+        unmap_region(region);
+    return (PyObject *)self;
+}
+
+static void dealloc(PyObject *self) {
+    unmap_region(region_of(self));
+    free_instance(self);
+}
+
+static int lend(PyObject *self, Py_buffer *view, int flags) {
+    const Region *region = region_of(self);
+    return PyBuffer_FillInfo(view, self, region->start, (Py_ssize_t)region->size, 1, flags);
+}
+
+static PyObject *is_torn(PyObject *self, void *closure) {
+    return PyBool_FromLong(region_of(self)->torn);
+}
+
+static PyObject *guard(PyObject *nothing, PyObject *arguments) {
+    guard_regions();
+    return Py_BuildValue("");
+}
+
+PyObject *make_mapping_type(void) {
+    static PyMethodDef methods[] = {{"guard", guard, METH_NOARGS | METH_STATIC, NULL}, {0}};
+    static PyGetSetDef attributes[] = {{.name = "torn", .get = is_torn}, {0}};
+    static PyType_Slot slots[] = {{Py_tp_new, create},      {Py_tp_dealloc, dealloc},
+                                  {Py_bf_getbuffer, lend},  {Py_tp_methods, methods},
+                                  {Py_tp_getset, attributes}, {0, NULL}};
+    static PyType_Spec spec = {"torchrecords._kernels._native.Mapping", sizeof(Mapping), 0,
+                               Py_TPFLAGS_DEFAULT, slots};
+    mapping_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return Py_XNewRef((PyObject *)mapping_type);
+}

@@ -1,0 +1,102 @@
+"""Open files, within a share of the process's limits on descriptors and on memory.
+
+There is no lock, which a fork could inherit held: each step here is atomic.
+"""
+
+import errno
+import mmap
+import os
+import resource
+import time
+import weakref
+from collections import deque
+from contextlib import suppress
+
+from .._kernels import KERNELS, Mapping
+
+_PATIENCE = 100  # Waits of 10 ms, for other threads to close their files.
+_READS_BEFORE_MAPPING = 3  # A descriptor that is soon closed again would not repay a mapping.
+# Mapped pages count as resident, and each process needs page tables for them.
+_MOST_MAPPED_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 16
+
+_open_numbers: set[int] = set()
+_mapped_bytes: dict[int, int] = {}  # By descriptor, of the mappings that nobody asked for.
+_kept: "deque[weakref.ref[Keeper]]" = deque()  # Oldest first.
+
+
+class Descriptor:
+    """Closes with its last reference, so a file can be evicted while a thread still reads it."""
+
+    def __init__(self, path: str) -> None:
+        self.number = _open_patiently(path)
+        self.mapping: Mapping | None = None
+        self._scattered_reads = 0
+        _open_numbers.add(self.number)
+        weakref.finalize(self, _close, self.number).atexit = False
+
+    def map(self, size: int, scattered: bool = False) -> None:
+        """Map the file if that can be done. It reads the same either way."""
+        if KERNELS == "native":
+            with suppress(OSError):
+                self.mapping = Mapping(self.number, size, scattered)
+
+    def note_scattered_read(self, size: int) -> None:
+        """Map a file of `size` bytes once that looks worthwhile, if there is room."""
+        self._scattered_reads += 1
+        if self._scattered_reads == _READS_BEFORE_MAPPING and size <= _room_to_map():
+            _mapped_bytes[self.number] = size
+            self.map(size, scattered=True)
+
+
+class Keeper:
+    """Keeps one file's descriptor open until it is the oldest of too many."""
+
+    descriptor: Descriptor | None = None
+
+    def keep(self, descriptor: Descriptor) -> None:
+        self.descriptor = descriptor
+        _kept.append(weakref.ref(self))
+        _evict(down_to=_budget())
+
+
+def are_scarce() -> bool:
+    """Whether threads hold so many descriptors, besides those kept, that each should let go."""
+    return len(_open_numbers) > _budget() * 5 // 4
+
+
+def _budget() -> int:
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 4096 if allowed < 0 else max(8, min(4096, allowed // 4))
+
+
+def _room_to_map() -> int:
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        return 0
+    return _MOST_MAPPED_BYTES - sum(_mapped_bytes.copy().values())
+
+
+def _evict(down_to: int) -> None:
+    with suppress(IndexError):  # Another thread may take the last one.
+        while len(_kept) > down_to:
+            if oldest := _kept.popleft()():
+                oldest.descriptor = None
+
+
+def _open_patiently(path: str) -> int:
+    waits = 0
+    while True:
+        try:
+            # Opening a pipe would otherwise wait for a writer.
+            return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno != errno.EMFILE or waits == _PATIENCE:
+                raise
+        _evict(down_to=0)
+        time.sleep(0.01 if waits else 0)
+        waits += 1
+
+
+def _close(number: int) -> None:
+    _open_numbers.discard(number)
+    _mapped_bytes.pop(number, None)
+    os.close(number)
