@@ -1,73 +1,128 @@
-"""Sending a batch from a worker in one piece.
+"""Sending whatever a DataLoader's worker delivers in one piece, through memory that is used again.
 
-torch gives every storage a shared-memory segment, passes its descriptor over a socket, and has both
-processes fault its pages in. That takes longer than reading and parsing the batch.
+torch gives every storage a new named segment, passes its descriptor over a socket, and has both
+processes fault its pages in. That takes longer than reading and parsing the batch. All else goes
+through a pipe, whose reader waits for ever if the worker dies part-way through a message.
 """
 
 import os
 import pickle
+import select
+from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.reduction import DupFd, ForkingPickler
+from functools import cache
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-_FITS_THE_PIPE = 256 << 10
+from .frameworks import collate_in_private_memory, worker_result_queue
+from .outbox import Outbox, receive
 
-
-class Parcel(dict[str, Any]):
-    """A batch inside a worker. It arrives as a plain dict."""
+_WRITTEN_AT_ONCE = select.PIPE_BUF - 128  # To a pipe, with room for the queue's framing.
 
 
 def speed_up_worker() -> None:
-    """Called by whatever may be read in a DataLoader's worker."""
+    """Called by whatever may be read in a worker. Batches themselves stay as they are."""
+    if get_worker_info():
+        _take_over_queue(os.getpid())
 
 
 def for_the_trip(batch: Any) -> Any:
-    return Parcel(batch) if type(batch) is dict and get_worker_info() else batch
+    speed_up_worker()
+    return batch
 
 
-class _Packer(pickle.Pickler):
-    """Pickles a tensor as its bytes, which are written and read back without a further copy."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is not torch.Tensor or value.layout != torch.strided or not value.is_cpu:
-            return NotImplemented
-        if value.requires_grad or value.is_quantized or value.is_nested or not value.numel():
-            return NotImplemented
-        flat = value.resolve_conj().resolve_neg().contiguous().as_strided([value.numel()], [1])
-        memory = pickle.PickleBuffer(flat.view(torch.uint8).numpy().data)
-        return _tensor_over, (memory, value.dtype, tuple(value.shape))
+@cache
+def _take_over_queue(process: int) -> None:
+    if queue := worker_result_queue():
+        queue.put = _Sender(queue.put)
+        collate_in_private_memory()
 
 
-def _tensor_over(memory: bytearray, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-    return torch.frombuffer(memory, dtype=dtype).view(shape)
+class _Sender:
+    def __init__(self, put: Callable[[Any], None]) -> None:
+        self._put = put
+        self._outbox: Outbox | None = None
+
+    def __call__(self, result: Any) -> None:
+        try:
+            pieces = _pickled(result)
+        except Exception as error:  # The queue's own thread would leave the loop waiting.
+            pieces = _pickled(_Call(_refuse, (repr(error),)))
+        self._put(self._wrapped(pieces))
+
+    def _wrapped(self, pieces: list[memoryview]) -> "_Call":
+        if sum(map(len, pieces)) > _WRITTEN_AT_ONCE:
+            with suppress(OSError):  # Out of descriptors or of memory. The pipe always works.
+                self._outbox = self._outbox or Outbox()
+                return _Call(receive, self._outbox.put(pieces))
+        return _Call(pickle.loads, (b"".join(pieces),))
 
 
-class _Pieces(list[Any]):
+def _refuse(reason: str) -> None:
+    raise pickle.PicklingError(
+        f"A DataLoader worker could not send its batch: {reason}. Return only what can be pickled, "
+        "or use num_workers=0."
+    )
+
+
+class _Call:
+    """Unpickles as what the function returns."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._reduced = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+class _Pieces(list[memoryview]):
     """A file that keeps what is written to it, uncopied."""
 
-    write = list.append
+    def write(self, data: Any) -> None:
+        self.append(pickle.PickleBuffer(data).raw())
 
 
-def _pack(parcel: Parcel) -> tuple[Any, ...]:
+def _pickled(value: Any) -> list[memoryview]:
     pieces = _Pieces()
-    _Packer(pieces, 5).dump(dict(parcel))
-    large = sum(memoryview(piece).nbytes for piece in pieces) > _FITS_THE_PIPE
-    if large and hasattr(os, "memfd_create"):
-        # An error on the queue's thread would leave the loader waiting, and the pipe always works.
-        with suppress(OSError), open(os.memfd_create("torchrecords"), "wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            return _unpack, (DupFd(file.fileno()),)
-    return pickle.loads, (b"".join(pieces),)
+    _Pickler(pieces, 5).dump(value)
+    return pieces
 
 
-def _unpack(descriptor: Any) -> Any:
-    with open(descriptor.detach(), "rb") as file:
-        file.seek(0)
-        return pickle.load(file)
+class _Pickler(ForkingPickler):
+    """Pickles tensors on the CPU as their bytes, and the rest as the queue would."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is np.ndarray and not value.flags.writeable:
+            return value.copy().__reduce_ex__(5)  # This protocol would keep it read-only.
+        if type(value) is torch.UntypedStorage and value.device.type == "cpu" and value.nbytes():
+            return _storage_over, (_bytes_of(torch.empty(0, dtype=torch.uint8).set_(value)),)
+        if type(value) is not torch.Tensor or value.layout != torch.strided or not value.is_cpu:
+            return NotImplemented
+        if value.requires_grad or value.is_quantized or value.is_nested:
+            return NotImplemented
+        # Not by its storage, which may hold many batches.
+        dense = value.resolve_conj().resolve_neg()
+        if not dense.is_contiguous():
+            dense = dense.clone()  # Closes any gaps, and keeps an order such as channels-last.
+        return _tensor_over, (_bytes_of(dense), dense.dtype, tuple(dense.shape), dense.stride())
 
 
-ForkingPickler.register(Parcel, _pack)
+def _bytes_of(dense: torch.Tensor) -> pickle.PickleBuffer:
+    flat = dense.as_strided([dense.numel()], [1])
+    return pickle.PickleBuffer(flat.view(torch.uint8).numpy().data)
+
+
+def _tensor_over(
+    memory: bytearray, dtype: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> torch.Tensor:
+    if not memory:
+        return torch.empty(shape, dtype=dtype)
+    return torch.frombuffer(memory, dtype=dtype).as_strided(shape, strides)
+
+
+def _storage_over(memory: bytearray) -> torch.UntypedStorage:
+    return torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()

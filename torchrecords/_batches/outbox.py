@@ -1,0 +1,102 @@
+"""The memory through which one worker's messages reach its parent, in the order they are put.
+
+The worker copies a message in, the parent copies it out, and the place is used again. Only the
+worker holds the file, so the memory goes when the worker does, however it ends.
+"""
+
+import mmap
+import os
+import pickle
+import struct
+from collections import deque
+from collections.abc import Sequence
+from multiprocessing.reduction import DupFd
+from typing import Any, NamedTuple
+
+from .memory_file import memory_file
+
+_RECEIVED = struct.Struct("Q")  # At the file's start: the number of the last message copied out.
+
+
+class _Message(NamedTuple):
+    number: int
+    start: int
+    stop: int
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._file = memory_file()
+        self._memory = self._mapped(mmap.PAGESIZE)
+        self._path = _FileInProc.of(self._file.fileno())
+        self._waiting: deque[_Message] = deque()
+        self._sent = 0
+
+    def put(self, pieces: Sequence[memoryview]) -> tuple[Any, ...]:
+        """Stores a pickle, given as runs of bytes. Returns the arguments for `receive`."""
+        size = sum(map(len, pieces))
+        at = start = self._free_place(size)
+        if start + size > len(self._memory):
+            self._memory = self._mapped(2 * (start + size))  # Pages cost nothing until written.
+        for piece in pieces:
+            self._memory[at : at + len(piece)] = piece
+            at += len(piece)
+        handle = self._path or DupFd(self._file.fileno())
+        self._sent += 1
+        self._waiting.append(_Message(self._sent, start, at))
+        return handle, self._sent, start
+
+    def _mapped(self, size: int) -> mmap.mmap:
+        self._file.truncate(size)
+        return mmap.mmap(self._file.fileno(), size)
+
+    def _free_place(self, size: int) -> int:
+        (received,) = _RECEIVED.unpack_from(self._memory)
+        while self._waiting and self._waiting[0].number <= received:
+            self._waiting.popleft()
+        start = mmap.PAGESIZE
+        for message in sorted(self._waiting, key=lambda message: message.start):
+            if start + size <= message.start:
+                break
+            start = message.stop
+        return start
+
+
+def receive(handle: Any, number: int, start: int) -> Any:
+    try:
+        descriptor = handle.detach()
+    except OSError as error:
+        raise RuntimeError(
+            f"A DataLoader worker's batch is out of reach ({error}). The worker may have been "
+            "killed, for instance for lack of memory."
+        ) from None
+    with open(descriptor, "rb") as file:
+        file.seek(start)
+        try:
+            return pickle.load(file)
+        finally:
+            os.pwrite(descriptor, _RECEIVED.pack(number), 0)
+
+
+class _FileInProc(NamedTuple):
+    """In place of DupFd, which takes a handshake over a socket that a kill leaves in /tmp."""
+
+    path: str
+    status: os.stat_result
+
+    @classmethod
+    def of(cls, descriptor: int) -> "_FileInProc | None":
+        handle = cls(f"/proc/{os.getpid()}/fd/{descriptor}", os.fstat(descriptor))
+        try:
+            os.close(handle.detach())
+            os.readlink(f"/proc/{os.getppid()}/cwd")  # Takes the right that the parent will need.
+        except OSError:
+            return None
+        return handle
+
+    def detach(self) -> int:
+        descriptor = os.open(self.path, os.O_RDWR)
+        if not os.path.samestat(os.fstat(descriptor), self.status):
+            os.close(descriptor)
+            raise ProcessLookupError(f"{self.path} is another process's file")
+        return descriptor
