@@ -16,6 +16,7 @@ from .._storage.access import open_file
 from .._storage.base import Storage, StoredFile, changed
 from .._storage.copies import downloaded, plain_copy
 from .._storage.location import Location
+from .._storage.remote_file import RemoteFile
 
 
 def unwatched(fraction: float) -> None:
@@ -84,7 +85,7 @@ class Opener:
             @cache
             def nearest() -> StoredFile:
                 """With a cache, a remote file is downloaded once, for the scan and the copy."""
-                if file.remote and self.cache_dir:
+                if isinstance(file, RemoteFile) and self.cache_dir:
                     return stack.enter_context(downloaded(file, self.cache_dir))
                 return file
 

@@ -4,12 +4,14 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import closing
+from functools import partial
 from typing import Any, TypeVar
 
 from .._arguments import ambient_rank, integer, usable_cores
 from .._index.scan import Report
+from .._storage.jobs import run_on_threads
 from .._storage.location import Location
 
 _T = TypeVar("_T")
@@ -87,13 +89,7 @@ def for_each_file(
         return result
 
     turns = _turns(len(locations))
-    with (
-        closing(_Progress(len(locations), progress)) as bar,
-        ThreadPoolExecutor(max(1, workers), "torchrecords-index") as pool,
-    ):
-        try:
-            results = dict(zip(turns, (pool.map if workers > 1 else map)(run, turns), strict=True))
-        finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
+    with closing(_Progress(len(locations), progress)) as bar:
+        done = run_on_threads([partial(run, number) for number in turns], workers, stopped)
+    results = dict(zip(turns, done, strict=True))
     return [results[number] for number in range(len(locations))]

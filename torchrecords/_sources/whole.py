@@ -76,5 +76,5 @@ class WholeFiles(RecordSource):
 
 def _size(location: Location) -> int:
     if location.remote:
-        return int(describe(location).get("size") or 0)
+        return describe(location).size or 0
     return os.path.getsize(location.address)

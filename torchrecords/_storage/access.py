@@ -9,7 +9,8 @@ from .base import Job, Ranges, Storage, StoredFile
 from .jobs import run_all
 from .local import LocalFile, read_local
 from .location import Location
-from .remote import RemoteFile, fetch
+from .remote import fetch
+from .remote_file import RemoteFile
 
 
 def open_file(location: Location, mapped: bool = False) -> StoredFile:

@@ -58,6 +58,9 @@ class Storage(ABC):
     def confirm(self) -> None:
         """Raise StaleIndexError if what was read so far may have come from another file."""
 
+    def read_into(self, offset: int, out: Bytes) -> None:
+        out[:] = np.frombuffer(self.read(offset, len(out)), np.uint8)
+
     def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
         """Independent reads that together put the ranges, which are in order, into `out`."""
         _, starts, sizes, _ = ranges
@@ -69,8 +72,11 @@ class Storage(ABC):
     def _read_run(self, ranges: Ranges, out: Bytes) -> None:
         which, starts, sizes, targets = ranges
         first = int(starts.min())
-        data = self.read(first, int((starts + sizes).max()) - first)
-        copy_ranges([data], which, starts - first, sizes, targets, out)
+        size, target = int((starts + sizes).max()) - first, int(targets[0])
+        if size == sizes.sum() and (starts - targets == first - target).all():
+            self.read_into(first, out[target : target + size])
+        else:
+            copy_ranges([self.read(first, size)], which, starts - first, sizes, targets, out)
 
 
 class StoredFile(Storage):

@@ -4,21 +4,21 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from .base import Storage, StoredFile, changed
+from .base import Storage, changed
 from .local import LocalFile
 from .location import Location
 from .publish import discard, draft_for, flush_to_disk, published
-from .remote import download
+from .remote_file import RemoteFile
 
 _PIECE = 4 << 20
 
 
 @contextmanager
-def downloaded(file: StoredFile, folder: str) -> Iterator[LocalFile]:
+def downloaded(file: RemoteFile, folder: str) -> Iterator[LocalFile]:
     """A remote file as a local one with the same name in errors, for the length of the block."""
     draft = draft_for(os.path.join(folder, "download"))
     try:
-        download(file.location, draft, file.size)
+        file.save(draft)
         copy = LocalFile(Location(file.name, draft))
         if copy.fingerprint != file.fingerprint:
             raise changed(file.name, "it was replaced while it was downloaded")

@@ -4,18 +4,50 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 Path = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 
+WEB = ("http", "https")
+
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 # A password, or an HTTP token, before the host; and a query, which is where URLs are signed.
 _SECRETS = re.compile(r"(?<=://)[^/]*:[^/]*@|(?:(?<=http://)|(?<=https://))[^/]*@|\?.*")
+_PARTS = {
+    query: re.compile(
+        rf"((?:\w+::)*)([^/]*//(?:(?!::)[^/{mark}])*)((?:(?!::)[^\0{mark}])*)(.*)", re.DOTALL
+    )
+    for query, mark in ((True, "?"), (False, ""))
+}
 
 
 def is_url(path: str) -> bool:
     return "://" in path and _URL.match(path) is not None
+
+
+class Url(NamedTuple):
+    """The parts of `simplecache::https://host/path?query` or of `zip://path::s3://bucket/a.zip`."""
+
+    before: str  # Links of a chain that have no path.
+    root: str  # Up to the first slash after the protocol's.
+    path: str
+    after: str  # The query, and the links that lead to an archive.
+
+    @property
+    def protocol(self) -> str:
+        return self.root.partition("://")[0]
+
+    @property
+    def is_web(self) -> bool:
+        return self.protocol in WEB
+
+
+def split_url(url: str, query: bool = True) -> Url:
+    """Without `query`, a question mark is part of the path."""
+    found = _PARTS[query].fullmatch(url)
+    assert found
+    return Url(*found.groups())
 
 
 def secrets_in(url: str) -> list[str]:
@@ -51,11 +83,18 @@ class Location:
 
     @property
     def basename(self) -> str:
-        return os.path.basename(self.name)
+        if not self.remote:
+            return os.path.basename(self.name)
+        url = split_url(self.name)
+        return os.path.basename(url.root + url.path)
 
     def joined(self, *parts: str) -> "Location":
-        """A path from this one, in which `..` steps up. A URL keeps its query."""
-        path, mark, query = self.address.partition("?") if self.remote else (self.address, "", "")
+        """A path from this one, in which `..` steps up. A URL keeps its query and its chain."""
+        before, path, after = "", self.address, ""
+        if self.remote:
+            url = split_url(self.address)
+            protocol, slashes, start = url.root.partition("://")
+            before, path, after = url.before + protocol + slashes, start + url.path, url.after
         for part in parts:
             path = os.path.dirname(path) if part == ".." else os.path.join(path, part)
-        return Location.of(path + mark + query, self.options)
+        return Location.of(before + path + after, self.options)

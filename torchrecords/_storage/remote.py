@@ -1,185 +1,146 @@
-"""Files in object stores, through fsspec: bounded retries, checked replies, no leaked secrets."""
+"""Requests to stores: one policy for retries, whichever the client, and no leaked secrets."""
 
+import io
 import os
+import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import IO, TypeVar
 
 from .._errors import printable
-from .base import StoredFile, changed
-from .location import Location, secrets_in
+from .clients import CONNECTIONS, client_class, protocols_of, stall_seconds
+from .failures import Failure, FinalError, diagnose
+from .location import Location, split_url
+from .publish import naming
+from .s3 import S3Store
+from .stores import Store
+from .transfer import Sink, Status, Transfer, require_same
+from .web import WebStore
 
 _T = TypeVar("_T")
 
 _PAUSES = (0.05, 0.2, 0.8, 2.0, 4.0)  # Seconds before each further attempt.
-_FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotImplementedError)
-_VERSION_FIELDS = (
-    "ETag",
-    "etag",
-    "generation",
-    "Last-Modified",
-    "LastModified",
-    "mtime",
-    "created",
-)
-_EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
-
-# A forked process that dropped its parent's clients would close connections they still share.
-_clients: dict[int, Any] = {}
+_LONGEST_PAUSE = 300  # That a server may ask for.
+_WORTH_REPORTING, _BETWEEN_REPORTS = 5, 30
 
 
-def request(location: Location, action: Callable[[Any, str], _T]) -> _T:
-    """Run `action(filesystem, path)`, again after a failure that may pass."""
-    filesystem, path = _connect(location)
-    pauses = iter(_PAUSES)
+@dataclass
+class _Host:
+    """What a process's requests to one host share."""
+
+    # A request that waited in its client's queue for a connection would seem to have stalled.
+    turns: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(CONNECTIONS))
+    not_before: float = 0.0
+    silent_until: float = 0.0
+
+
+_hosts: dict[tuple[int, str], _Host] = {}
+
+
+def request(
+    location: Location, action: Callable[[Store], _T], progress: Callable[[], int] = int
+) -> _T:
+    """Run `action`, again after a failure that may pass. One that made `progress` is free."""
+    store, name = _store_class(location), printable(location.name)
+    key = os.getpid(), split_url(location.address).root
+    host = _hosts.get(key) or _hosts.setdefault(key, _Host())
+    failures, reached, since = 0, progress(), time.monotonic()
     while True:
+        if (pause := host.not_before - time.monotonic()) > 0:
+            time.sleep(pause)
+        outcome: Failure | Exception
         try:
-            return action(filesystem, path)
+            with host.turns:
+                return action(store(location))
+        except FinalError as final:
+            outcome = final.error
         except Exception as error:
-            kind, detail = _classify(error), _scrubbed(error, location)
-        if kind is not None:
-            raise kind(f"{printable(location.name)}: {detail}. Check the URL and storage_options.")
-        pause = next(pauses, None)
-        if pause is None:
+            outcome = diagnose(error, location)
+        # Raised out here, an error has no context, which would show the URL's credentials.
+        if isinstance(outcome, Exception):
+            raise outcome
+        if outcome.kind:
+            text = f"{name}: {outcome.detail}. {outcome.remedy}"
+            raise outcome.kind(outcome.code, text) if outcome.code else outcome.kind(text)
+        if progress() > reached:
+            failures, reached, since = 0, progress(), time.monotonic()
+            continue
+        if failures == len(_PAUSES):
             raise OSError(
-                f"{printable(location.name)}: {len(_PAUSES) + 1} attempts failed, the last with "
-                f"{detail}. Check the connection to the store."
+                f"{name}: {failures + 1} attempts failed, the last with {outcome.detail}. "
+                f"{outcome.remedy}"
             )
-        time.sleep(pause)
+        _pause(name, host, outcome, _PAUSES[failures], since)
+        failures += 1
 
 
-def _connect(location: Location) -> tuple[Any, str]:
-    from fsspec.core import url_to_fs
-
-    try:
-        filesystem, path = url_to_fs(location.address, **(location.options or {}))
-    except ImportError as error:
-        extra = _EXTRAS.get(location.address.partition("://")[0])
-        hint = f" Install torchrecords with its [{extra}] extra." if extra else ""
-        raise ImportError(f"{printable(location.name)}: {error}.{hint}") from None
-    if filesystem.async_impl and filesystem.cachable:
-        _clients[id(filesystem)] = filesystem
-    return filesystem, path
-
-
-def _classify(error: BaseException) -> type[Exception] | None:
-    """The type to raise at once, or None if another attempt may succeed."""
-    if isinstance(error, FileNotFoundError) and type(error.__cause__).__module__.startswith(
-        ("aiohttp", "asyncio", "builtins")
-    ):
-        error = error.__cause__ or error  # fsspec reports every failed HTTP HEAD as "not found".
-    status = getattr(error, "status", None)
-    if isinstance(status, int) and 400 <= status < 500 and status not in (408, 429):
-        return {401: PermissionError, 403: PermissionError, 404: FileNotFoundError}.get(
-            status, OSError
+def _pause(name: str, host: _Host, failure: Failure, least: float, since: float) -> None:
+    pause, now = max(least, failure.retry_after), time.monotonic()
+    if pause > _LONGEST_PAUSE:
+        raise OSError(f"{name}: {failure.detail}. The server asks to try again in {pause:,.0f} s.")
+    host.not_before = max(host.not_before, now + failure.retry_after)
+    if now + pause - since >= min(_WORTH_REPORTING, stall_seconds()) and now >= host.silent_until:
+        host.silent_until = now + _BETWEEN_REPORTS
+        warnings.warn(
+            f"{name}: a request has been failing for {now - since:.0f} s, last with "
+            f"{failure.detail}. Trying again in {pause:.2g} s.",
+            stacklevel=1,
         )
-    if isinstance(error, TypeError) or type(error).__name__ == "NoCredentialsError":
-        return OSError
-    return next((kind for kind in _FINAL if isinstance(error, kind)), None)
+    time.sleep(pause)
 
 
-def _scrubbed(error: Exception, location: Location) -> str:
-    """The error's text without credentials. The error itself is never chained, as it has them."""
-    text = f"{type(error).__name__}: {error}"
-    secrets = list(_strings(location.options))
-    for part in secrets_in(location.address):
-        secrets += part.strip("?@").replace(":", "&").split("&")
-    for secret in sorted((s for s in secrets if len(s) > 3), key=len, reverse=True):
-        for form in (secret, quote(secret), unquote(secret)):
-            text = text.replace(form, "***")
-    # Redirects can lead to signed URLs that the caller never saw.
-    return printable(" ".join(w.partition("?")[0] if "://" in w else w for w in text.split()))
+def _store_class(location: Location) -> type[Store]:
+    stall_seconds()  # A bad setting is no reason to try again.
+    outer, *chained = protocols_of(location)
+    client = client_class(location, outer)
+    if chained:
+        return Store
+    if hasattr(client, "call_s3"):
+        return S3Store
+    return WebStore if outer in ("http", "https") and hasattr(client, "set_session") else Store
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _strings(item)
-
-
-def describe(location: Location) -> Mapping[str, Any]:
+def describe(location: Location) -> Status:
     """What the store says of a path now, not what it said when its folder was listed."""
+    return request(location, lambda store: store.describe())
 
-    def info(filesystem: Any, path: str) -> Mapping[str, Any]:
-        filesystem.invalidate_cache(path)
-        return dict(filesystem.info(path))
 
-    return request(location, info)
+def run_transfer(location: Location, transfer: Transfer) -> None:
+    def go_on(store: Store) -> None:
+        if transfer.position != transfer.stop:  # A connection may break after the last byte.
+            store.get(transfer)
+
+    request(location, go_on, lambda: transfer.position)
 
 
 def fetch(location: Location) -> bytes:
-    return request(location, lambda filesystem, path: bytes(filesystem.cat_file(path)))
+    out = io.BytesIO()
+    _get_whole(location, out)
+    return out.getvalue()
 
 
-def download(location: Location, target: str, size: int | None = None) -> None:
-    def get(filesystem: Any, path: str) -> None:
-        filesystem.get_file(path, target)
-        if size is not None and os.path.getsize(target) != size:
-            raise OSError(f"{os.path.getsize(target):,} of {size:,} bytes arrived")
+def download(location: Location, target: str) -> None:
+    with naming(target), open(target, "wb") as out:
+        _get_whole(location, out)
 
-    request(location, get)
+
+def file_sink(out: IO[bytes]) -> Sink:
+    def write(offset: int, data: memoryview) -> None:
+        out.seek(offset)
+        out.write(data)
+
+    return write
+
+
+def _get_whole(location: Location, out: IO[bytes]) -> None:
+    transfer = Transfer(location.name, file_sink(out))
+    run_transfer(location, transfer)
+    out.truncate(transfer.position)
+    if transfer.known and not transfer.is_confirmed:
+        require_same(location.name, transfer.known, describe(location))
 
 
 def upload(source: str, location: Location) -> None:
-    request(location, lambda filesystem, path: filesystem.put_file(source, path))
-
-
-class RemoteFile(StoredFile):
-    remote = True
-
-    def __init__(self, location: Location) -> None:
-        self.location, self.name = location, location.name
-        self.size, self.version = self._status()
-        self.head, self.fingerprint = self._sample(self.read)
-
-    def read(self, offset: int, size: int) -> bytes:
-        end = min(offset + size, self.size)
-        if end <= offset:
-            return b""
-
-        def get(filesystem: Any, path: str) -> bytes:
-            reply = bytes(filesystem.cat_file(path, start=offset, end=end))
-            if len(reply) not in (end - offset, self.size):
-                raise OSError(f"a reply of {len(reply):,} bytes where {end - offset:,} were due")
-            return reply
-
-        try:
-            data = request(self.location, get)
-        except OSError:
-            size = self._current_status()[0]
-            if size != self.size:
-                self._require_same(size, self.read)
-            raise
-        if len(data) == end - offset:
-            return data
-        warnings.warn(
-            "The server ignores Range requests, so every read downloads a whole file. Pass "
-            "cache_dir= to download each file once.",
-            stacklevel=1,
-        )
-        return data[offset:end]
-
-    def confirm(self) -> None:
-        size, version = self._current_status()
-        if (size, version) != (self.size, self.version):
-            self._require_same(size, self.read)
-            self.version = version
-
-    def _status(self) -> tuple[int, str]:
-        info = describe(self.location)
-        if info.get("size") is None:
-            raise OSError(
-                f"{printable(self.name)}: the server does not give the file's size, so it cannot "
-                "be read by position. Download it first."
-            )
-        return int(info["size"]), str(next((info[f] for f in _VERSION_FIELDS if info.get(f)), ""))
-
-    def _current_status(self) -> tuple[int, str]:
-        try:
-            return self._status()
-        except FileNotFoundError:
-            raise changed(self.name, "it was deleted") from None
+    request(location, lambda store: store.put(source))

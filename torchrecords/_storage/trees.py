@@ -5,11 +5,10 @@ The trees skip what is hidden, and return the files found and whether any folder
 
 import glob
 import os
-import re
-from typing import Any
 
-from .location import Location, StorageOptions
-from .remote import describe, request
+from .location import Location, StorageOptions, split_url
+from .pages import web_matches
+from .remote import describe, fetch, request
 
 
 class LocalTree:
@@ -30,28 +29,36 @@ class RemoteTree:
         self._options = options
 
     def kind(self, url: str) -> str | None:
-        if url.endswith("/"):  # HTTP has no other sign of a directory.
+        parts = split_url(url)
+        if (parts.root + parts.path).endswith("/"):  # HTTP has no other sign of a directory.
             return "directory"
+        if parts.is_web and "*" in parts.path:  # Many servers answer for any path, or refuse it.
+            return None
         try:
-            return str(describe(Location.of(url, self._options))["type"])
+            return "directory" if describe(Location.of(url, self._options)).is_folder else "file"
         except FileNotFoundError:
             return None
 
     def inside(self, folder: str, nested: bool) -> tuple[list[str], bool]:
-        return self.matches(f"{folder.rstrip('/')}/{'**' if nested else '*'}", nested)
+        url = split_url(folder)
+        path = url.root + url.path
+        slash = "" if path.endswith("/") else "/"
+        return self.matches(
+            f"{url.before}{path}{slash}{'**' if nested else '*'}{url.after}", nested
+        )
 
     def matches(self, pattern: str, nested: bool = False) -> tuple[list[str], bool]:
-        def search(filesystem: Any, path: str) -> dict[str, str]:
-            fixed = re.split(r"[*?[]", path)[0].rpartition("/")[0]
-            return {
-                filesystem.unstrip_protocol(name): info["type"]
-                for name, info in filesystem.glob(path, detail=True).items()
-                if "/." not in name.removeprefix(fixed)
-            }
-
-        try:
-            found = request(Location.of(pattern, self._options), search)
-        except FileNotFoundError:
-            return [], False
-        files = [url for url, kind in found.items() if kind != "directory"]
+        location, url = Location.of(pattern, self._options), split_url(pattern)
+        if url.is_web:
+            options = (self._options or {}).get(url.protocol) if url.before else self._options
+            found = web_matches(
+                pattern.removeprefix(url.before), lambda page: fetch(Location.of(page, options))
+            )
+            found = {url.before + name: is_folder for name, is_folder in found.items()}
+        else:
+            try:
+                found = request(location, lambda store: store.matches())
+            except FileNotFoundError:
+                return [], False
+        files = [name for name, is_folder in found.items() if not is_folder]
         return files, not nested and len(files) < len(found)

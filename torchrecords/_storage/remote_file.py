@@ -1,0 +1,97 @@
+"""One version of a file in a store, read by position."""
+
+import warnings
+from functools import cached_property
+
+from .._errors import printable
+from .._kernels.arrays import Bytes
+from .base import SAMPLE_BYTES, StoredFile, changed
+from .location import Location
+from .publish import naming
+from .remote import describe, file_sink, run_transfer
+from .transfer import Sink, Status, Transfer, require_same
+
+
+class RemoteFile(StoredFile):
+    """With a `status` and a `fingerprint` from earlier, opening it takes no request."""
+
+    remote = True
+
+    def __init__(
+        self, location: Location, status: Status | None = None, fingerprint: str = ""
+    ) -> None:
+        self.location, self.name = location, location.name
+        self._status = status or describe(location)
+        if self._status.is_folder:
+            raise IsADirectoryError(f"{printable(self.name)} is a folder, not a file.")
+        if self._status.size is None:
+            raise OSError(
+                f"{printable(self.name)}: the server does not give the file's size, so it cannot "
+                "be read by position. Download it first."
+            )
+        self.size, self.version = self._status.size, self._status.version
+        self._is_confirmed = True
+        self.fingerprint = fingerprint
+        if not fingerprint:
+            self.head, self.fingerprint = self._sample(self.read)
+
+    @cached_property
+    def head(self) -> bytes:  # type: ignore[override]
+        return self.read(0, SAMPLE_BYTES)
+
+    def read(self, offset: int, size: int) -> bytes:
+        pieces: dict[int, memoryview] = {}
+
+        def keep(at: int, data: memoryview) -> None:
+            while pieces and next(reversed(pieces)) >= at:  # From a reply that was rejected.
+                pieces.popitem()
+            pieces[at] = data
+
+        self._get(keep, offset, min(offset + size, self.size))
+        return b"".join(pieces.values())
+
+    def read_into(self, offset: int, out: Bytes) -> None:
+        view = out.data
+
+        def fill(at: int, data: memoryview) -> None:
+            view[at - offset : at - offset + len(data)] = data
+
+        self._get(fill, offset, offset + len(out))
+
+    def save(self, path: str) -> None:
+        with naming(path), open(path, "wb") as out:
+            self._get(file_sink(out), 0, self.size)
+        self.confirm()
+
+    def confirm(self) -> None:
+        """This takes a request only if a reply has left its version open."""
+        if not self._is_confirmed:
+            self._require_unchanged()
+
+    def _require_unchanged(self) -> None:
+        try:
+            status = describe(self.location)
+        except FileNotFoundError:
+            raise changed(self.name, "it was deleted") from None
+        require_same(self.name, self._status, status)
+
+    def _get(self, sink: Sink, start: int, stop: int) -> None:
+        if stop <= start:
+            return
+        transfer = Transfer(self.name, sink, self._status, start, stop)
+        try:
+            run_transfer(self.location, transfer)
+        except FileNotFoundError:
+            raise changed(self.name, "it was deleted") from None
+        except OSError:
+            if not transfer.is_confirmed:  # A short reply may be of a shorter file.
+                self._require_unchanged()
+            raise
+        if not transfer.is_confirmed:
+            self._is_confirmed = False
+        if transfer.range_was_ignored:
+            warnings.warn(
+                "The server ignores Range requests, so every read downloads a file from its start. "
+                "Pass cache_dir= to download each file once.",
+                stacklevel=1,
+            )
