@@ -1,0 +1,53 @@
+"""From a picture's bytes to its format, and from stored pixels to the dtype that was asked for."""
+
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Array
+from .jpeg import Jpeg
+from .picture import Box, Picture, require_pillow
+from .pillow import PillowPicture
+from .png import SIGNATURE, Png
+
+ELEMENTS = tuple(map(np.dtype, ("uint8", "uint16", "float32")))
+
+
+def open_picture(data: bytes) -> Picture:
+    """By its content. Here and in `decode`, a ValueError holds a clause about the data."""
+    require_pillow()
+    if data.startswith(b"\xff\xd8\xff"):
+        return Jpeg(data)
+    if data.startswith(SIGNATURE):
+        return Png(data)
+    if data.startswith(b"GIF8"):
+        return PillowPicture(data, "GIF")
+    if data.startswith(b"BM"):
+        return PillowPicture(data, "BMP")
+    if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
+        return PillowPicture(data, "WEBP")
+    start = f"starts with {data[:12]!r}" if data else "is empty"
+    raise ValueError(f"it {start}, so it is no JPEG, PNG, GIF, BMP or WebP")
+
+
+def decode(
+    picture: Picture,
+    channels: int | None,
+    element: np.dtype[Any],
+    box: Box | None = None,
+    at_least: tuple[int, int] | None = None,
+) -> Array:
+    """The box as (height, width, channels), perhaps scaled down, but not below `at_least`."""
+    box, reduction = box or Box(0, 0, picture.height, picture.width), 1
+    if at_least:
+        room = min(box.height // at_least[0], box.width // at_least[1])
+        reduction = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, room))
+    pixels = picture.pixels(box, channels, reduction)
+    if pixels.dtype == element:
+        return pixels
+    if element == np.uint8:
+        return (pixels >> 8).astype(np.uint8)
+    white = 65_535
+    if pixels.dtype == np.uint8:
+        pixels, white = pixels.astype(np.uint16) * picture.widening, 255 * picture.widening
+    return pixels if element == np.uint16 else pixels * np.float32(1 / white)
