@@ -40,9 +40,15 @@ class _MissingError(RowError):
 
 
 class ExampleDecoder(Decoder):
+    """`remedy` replaces the advice in its errors, for a caller whose user wrote no Features."""
+
     def __init__(
-        self, features: Mapping[str, Feature], sequence_features: Mapping[str, Feature]
+        self,
+        features: Mapping[str, Feature],
+        sequence_features: Mapping[str, Feature],
+        remedy: str | None = None,
     ) -> None:
+        self._remedy = remedy
         self._layouts: dict[str, Layout] = {}
         wanted = []
         for section, group in ((CONTEXT, features), (FEATURE_LISTS, sequence_features)):
@@ -81,7 +87,7 @@ class ExampleDecoder(Decoder):
     def __call__(self, records: Records) -> dict[str, Any]:
         parsed = parse_examples(records.buffer, records.starts, records.sizes, self._wanted)
         if isinstance(parsed, int):
-            raise RowError(parsed, NOT_AN_EXAMPLE)
+            raise RowError(parsed, _advising(NOT_AN_EXAMPLE, self._remedy))
         columns = {}
         for (name, layout), wanted, (flat, per_row, per_record) in zip(
             self._layouts.items(), self._wanted, parsed, strict=True
@@ -97,7 +103,7 @@ class ExampleDecoder(Decoder):
                     steps = np.frombuffer(per_record, "<i8")
                     columns[name] = _sequence(layout, records, values, counts, steps)
             except RowError as error:
-                raise _explained(error, wanted, records) from None
+                raise _explained(error, wanted, records, self._remedy) from None
         return columns
 
 
@@ -216,11 +222,11 @@ def _as_declared(layout: Layout, values: Array) -> Array:
     return convert(values, layout.element)
 
 
-def _explained(error: RowError, wanted: Wanted, records: Records) -> RowError:
+def _explained(error: RowError, wanted: Wanted, records: Records, remedy: str | None) -> RowError:
     what = "feature" if wanted.section == CONTEXT else "feature list"
     what += f" {wanted.key.decode(errors='replace')!r}"
     if not isinstance(error, _MissingError):
-        return RowError(error.row, f"{what} {error.problem}")
+        return RowError(error.row, f"{what} {_advising(error.problem, remedy)}")
     found = kinds_in(records, error.row) or {}
     has = []
     for section, label in ((CONTEXT, "keys"), (FEATURE_LISTS, "feature lists")):
@@ -230,9 +236,13 @@ def _explained(error: RowError, wanted: Wanted, records: Records) -> RowError:
             has.append(f"the {label} {shown} and {more} more")
         elif keys:
             has.append(f"the {label} {keys}")
+    holds = " and ".join(has) or "no keys, so it may not be an Example"
+    remedy = remedy or "Correct the name, or pass default=."
     return RowError(
-        error.row,
-        f"{what} is missing or has no value. The record has "
-        f"{' and '.join(has) or 'no keys, so it may not be an Example'}. Correct the name, or pass "
-        "default=.",
+        error.row, f"{what} is missing or has no value. The record has {holds}. {remedy}"
     )
+
+
+def _advising(problem: str, remedy: str | None) -> str:
+    """A problem's first sentence says what is wrong, and the rest what to do."""
+    return f"{problem.partition('. ')[0]}. {remedy}" if remedy else problem

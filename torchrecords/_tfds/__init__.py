@@ -1,5 +1,5 @@
 """TensorFlow Datasets folders, read from their own metadata."""
 
-from .load import load_tfds
+from .load import TFDSDataset, load_tfds
 
-__all__ = ["load_tfds"]
+__all__ = ["TFDSDataset", "load_tfds"]

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,26 +11,38 @@ import numpy as np
 
 from .._batches.tensors import to_batch
 from .._errors import RowError
-from .._features.columns import Varying, objects, row_holding
-from .._features.decoder import Decoder
+from .._features.columns import Deferred, Varying, objects, row_holding
+from .._features.decoder import Decoder, Path
 from .._features.dtypes import element_type, from_bytes
 from .._features.example import ExampleDecoder
+from .._features.shapes import Shape, column_of, fits, wildcards
 from .._features.spec import Feature
 from .._formats.records import Records
+from .._images.decode import ELEMENTS, decode, open_picture
+from .._images.picture import require_pillow
 from .._kernels.arrays import Array, offsets_of
 from .._kernels.frames import MAX_RECORD
-from .images import decode_image, require_decodable
-from .schema import Leaf, Shape
+from .schema import Leaf
+
+_REMEDY = "features.json does not describe this record: leave the feature out with features=."
+_IMAGE_REMEDY = "Leave it out of decode_images=, and decode it in a map that can skip the sample."
 
 
 class TfdsDecoder(Decoder):
-    def __init__(self, leaves: list[Leaf], decode_images: bool) -> None:
-        self._readers = [_LeafReader(leaf, decode_images) for leaf in leaves]
+    """Gives `leaves`. Those that are also in `images` become pixels when a batch needs them."""
+
+    def __init__(self, leaves: list[Leaf], images: list[Leaf]) -> None:
+        self._leaves, self._images = leaves, images
+        self._readers = [_LeafReader(leaf, leaf in images) for leaf in leaves]
         stored = {key: f for reader in self._readers for key, f in reader.stored.items()}
-        self._parse = ExampleDecoder(stored, {})
+        self._parse = ExampleDecoder(stored, {}, _REMEDY)
 
     def __repr__(self) -> str:
-        return f"features={list(dict.fromkeys(reader.leaf.path[0] for reader in self._readers))}"
+        return f"features={list(dict.fromkeys(leaf.path[0] for leaf in self._leaves))}"
+
+    def only(self, path: Path) -> Decoder:
+        under = [leaf for leaf in self._leaves if leaf.path[: len(path)] == path]
+        return TfdsDecoder(under, self._images) if under else self
 
     def __call__(self, records: Records) -> dict[str, Any]:
         flat, tree = self._parse(records), dict[str, Any]()
@@ -42,18 +55,39 @@ class TfdsDecoder(Decoder):
         return tree
 
 
+@dataclass(frozen=True)
+class _ImageDecoder:
+    """The `decode` of one leaf's Deferred column."""
+
+    leaf: Leaf
+
+    def __post_init__(self) -> None:
+        require_pillow()
+        if len(self.leaf.shape) != 3 or element_type(self.leaf.dtype) not in ELEMENTS:
+            raise ValueError(
+                f"Cannot decode feature {self.leaf.key!r} as an image of {self.leaf.dtype} and "
+                f"shape {self.leaf.shape}. Leave it out of decode_images=."
+            )
+
+    def __call__(self, encoded: Array) -> Array | Varying:
+        return _arrays(self.leaf, len(encoded), lambda item: self._pixels(encoded[item]))
+
+    def _pixels(self, data: bytes) -> Array:
+        picture, element = open_picture(data), element_type(self.leaf.dtype)
+        if element == np.float32:  # TFDS stores each float's four bytes as RGBA.
+            return decode(picture, 4, np.dtype(np.uint8)).view("<f4")
+        return decode(picture, self.leaf.shape[2] or None, element)
+
+
 class _LeafReader:
     """A leaf is stored as a flat run of items, beside the lengths of any inner sequences."""
 
-    def __init__(self, leaf: Leaf, decode_images: bool) -> None:
+    def __init__(self, leaf: Leaf, decode_image: bool) -> None:
         self.leaf, self.stored = leaf, dict[str, Feature]()
-        self._decodes = leaf.kind == "image" and decode_images
-        self._encoded = leaf.encoding != "none"
-        self._own_shape = self._encoded and leaf.shape.count(None) > 1
+        self._decode_image = _ImageDecoder(leaf) if decode_image else None
+        self._is_packed = leaf.encoding != "none"
         self._in_runs = bool(leaf.sequences) or leaf.optional
-        if self._decodes:
-            require_decodable(leaf)
-        as_bytes = self._encoded or leaf.kind == "image"
+        as_bytes = self._is_packed or leaf.kind == "image"
         self._inner_varies = not as_bytes and None in leaf.shape[1:]
         if leaf.kind == "unsupported" or (not as_bytes and self._in_runs and None in leaf.shape):
             raise ValueError(
@@ -62,27 +96,39 @@ class _LeafReader:
             )
         dtype: Any = {"string": bytes, "uint64": "int64"}.get(leaf.dtype, leaf.dtype)
         shape = (None,) if self._inner_varies else leaf.shape
-        self._base = f"{leaf.key}/value" if self._own_shape else leaf.key
-        self._values = self._store(self._base, *((bytes, ()) if as_bytes else (dtype, shape)))
-        self._shapes = self._own_shape and self._store(f"{leaf.key}/shape", "int64", (len(shape),))
+        base, self._shapes = leaf.key, None
+        if self._is_packed and leaf.shape.count(None) > 1:
+            base = f"{leaf.key}/value"
+            self._shapes = self._store(f"{leaf.key}/shape", "int64", (len(shape),))
+        self._values = self._store(base, bytes, ()) if as_bytes else self._store(base, dtype, shape)
         self._lengths = [
-            f"{self._base}/ragged_row_lengths_{level}" for level in range(len(leaf.sequences) - 1)
+            f"{base}/ragged_row_lengths_{level}" for level in range(len(leaf.sequences) - 1)
         ]
         self.stored.update(dict.fromkeys(self._lengths, Feature("int64", (None,))))
 
     def _store(self, key: str, dtype: Any, shape: Shape) -> str:
-        key += "/ragged_flat_values" * (len(self.leaf.sequences) > 1)
-        self.stored[key] = Feature(dtype, (None, *shape) if self._in_runs else shape)
+        if len(self.leaf.sequences) > 1:
+            key += "/ragged_flat_values"
+        if self._in_runs:
+            self.stored[key] = Feature(dtype, (None, *shape))
+        elif self.leaf.kind == "text":  # features.json does not say whether a text is optional.
+            self.stored[key] = Feature(bytes, default=b"")
+        else:
+            self.stored[key] = Feature(dtype, shape)
         return key
 
-    def column(self, flat: dict[str, Any]) -> Array | Varying:
+    def column(self, flat: dict[str, Any]) -> Array | Varying | Deferred:
         stored, shapes = flat[self._values], flat[self._shapes] if self._shapes else None
         if not self._in_runs:
             return self._items(stored, shapes)
+        if shapes is not None:
+            self._require(
+                shapes.offsets[1:] == stored.offsets[1:], "more or fewer shapes than values"
+            )
         try:
-            column = self._items(stored.values, shapes and shapes.values)
+            column = self._items(stored.values, None if shapes is None else shapes.values)
         except RowError as error:
-            raise RowError(row_holding(stored.offsets, error.row), error.problem) from None
+            raise error.at(row_holding(stored.offsets, error.row)) from None
         offsets = stored.offsets
         for lengths in (flat[key] for key in reversed(self._lengths)):
             inner = offsets_of(lengths.values.clip(0, MAX_RECORD))
@@ -91,37 +137,35 @@ class _LeafReader:
             )
             column, offsets = Varying(column, inner), lengths.offsets
         length = self.leaf.sequences[0] if self.leaf.sequences else None
-        if length is None or not isinstance(column, np.ndarray):
+        if length is None or isinstance(column, Varying):
             return Varying(column, offsets)
         self._require(np.diff(offsets) == length, f"a length other than {length}")
+        if isinstance(column, Deferred):
+            return Deferred(column.encoded.reshape(len(stored), length), column.decode)
         return column.reshape(len(stored), length, *column.shape[1:])
 
     def _require(self, sound: Array, what: str) -> None:
         if not sound.all():
-            raise self._fault(int(sound.argmin()), f"has {what}")
+            raise RowError(int(sound.argmin()), f"feature {self.leaf.key!r} has {what}. {_REMEDY}")
 
-    def _fault(self, row: int, problem: str) -> RowError:
-        remedy = "features.json does not describe these records: leave it out with features=."
-        return RowError(row, f"feature {self.leaf.key!r} {problem}. {remedy}")
-
-    def _items(self, stored: Any, shapes: Array | None) -> Array | Varying:
+    def _items(self, stored: Any, shapes: Array | None) -> Array | Varying | Deferred:
         leaf = self.leaf
         if leaf.kind == "text":
             return objects(value.decode(errors="surrogateescape") for value in stored)
-        if self._decodes:
-            return self._arrays(len(stored), lambda i: decode_image(leaf, stored[i]))
-        if self._encoded:
-            return self._arrays(len(stored), partial(self._unpack, stored, shapes))
+        if self._decode_image:
+            return Deferred(stored, self._decode_image)
+        if self._is_packed:
+            return _arrays(leaf, len(stored), partial(self._unpack, stored, shapes))
         if leaf.dtype == "uint64":  # TFDS keeps their bits in the int64 list.
             stored = _unsigned(stored)
         if self._inner_varies:
-            rows = np.split(stored.values, stored.offsets[1:-1])
-            return self._arrays(len(stored), lambda i: rows[i].reshape(_wild(leaf.shape)).copy())
+            rows, shape = np.split(stored.values, stored.offsets[1:-1]), wildcards(leaf.shape)
+            return _arrays(leaf, len(stored), lambda item: rows[item].reshape(shape).copy())
         return stored  # type: ignore[no-any-return]
 
     def _unpack(self, stored: Array, shapes: Array | None, item: int) -> Array:
         element, data = element_type(self.leaf.dtype), stored[item]
-        shape = _wild(self.leaf.shape) if shapes is None else shapes[item].tolist()
+        shape = wildcards(self.leaf.shape) if shapes is None else shapes[item].tolist()
         if self.leaf.encoding == "zlib":
             limit = MAX_RECORD if -1 in shape else math.prod(shape) * element.itemsize
             inflater = zlib.decompressobj()
@@ -130,30 +174,22 @@ class _LeafReader:
                 raise ValueError("its zlib data is cut short or larger than its shape")
         return from_bytes(np.frombuffer(data, np.uint8).copy(), element).reshape(shape)
 
-    def _arrays(self, count: int, make: Callable[[int], Array]) -> Array | Varying:
-        """Stacked if their shape is fixed, ragged if the first axis varies, else left apart."""
-        shape, arrays = self.leaf.shape, []
-        for item in range(count):
-            try:
-                arrays.append(make(item))
-                found = arrays[-1].shape
-                if any(size not in (None, real) for size, real in zip(shape, found, strict=True)):
-                    raise ValueError(f"its shape is {found}, not {shape}")
-            except (ValueError, OSError, zlib.error) as error:
-                raise self._fault(item, f"cannot be decoded ({error})") from None
-        if None in shape[1:]:
-            return objects(map(to_batch, arrays))
-        varies, element = shape[:1] == (None,), element_type(self.leaf.dtype)
-        if not arrays:
-            values = np.empty((0, *_wild(shape[varies:])), element)
-        else:
-            values = np.concatenate(arrays) if varies else np.stack(arrays)
-        lengths = np.array([len(array) for array in arrays if varies], np.int64)
-        return Varying(values, offsets_of(lengths)) if varies else values
 
-
-def _wild(shape: Shape) -> list[int]:
-    return [-1 if size is None else size for size in shape]
+def _arrays(leaf: Leaf, count: int, make: Callable[[int], Array]) -> Array | Varying:
+    """The column of `count` items that are each decoded by themselves."""
+    arrays = []
+    for item in range(count):
+        try:
+            arrays.append(make(item))
+            if not fits(arrays[-1].shape, leaf.shape):
+                raise ValueError(f"its shape is {arrays[-1].shape}, not {leaf.shape}")
+        except (ValueError, zlib.error) as error:
+            remedy = _IMAGE_REMEDY if leaf.kind == "image" else _REMEDY
+            problem = f"feature {leaf.key!r} cannot be decoded: {error}. {remedy}"
+            raise RowError(item, problem) from None
+    if None in leaf.shape[1:]:
+        return objects(map(to_batch, arrays))
+    return column_of(arrays, leaf.shape, element_type(leaf.dtype))
 
 
 def _unsigned(column: Any) -> Any:

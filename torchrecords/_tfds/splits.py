@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 _BOUND = r"(?:(-?[0-9][0-9_]*(?:\.[0-9]+)?)(%|shard)?)?"
 _PART = re.compile(rf"([\w.-]+)(?:\[{_BOUND}(:{_BOUND})?\])?")
@@ -10,6 +11,11 @@ _PART = re.compile(rf"([\w.-]+)(?:\[{_BOUND}(:{_BOUND})?\])?")
 
 def select(expression: str, shards: Mapping[str, Sequence[int]]) -> Iterator[tuple[str, range]]:
     """Each split that is named, and its records. `shards` has every split's shard lengths."""
+    if not isinstance(expression, str):
+        raise TypeError(
+            f"split must be one str, got {expression!r:.80}. Write it as 'train[:90%]' or "
+            f"'train+test', with one call for each dataset. The folder has {list(shards)}."
+        )
     for part in "".join(expression.split()).split("+"):
         found = _PART.fullmatch(part)
         if part == "all" and part not in shards:
@@ -26,14 +32,19 @@ def select(expression: str, shards: Mapping[str, Sequence[int]]) -> Iterator[tup
 
 
 def _records(found: re.Match[str], lengths: Sequence[int]) -> range | None:
-    _, start, start_unit, colon, stop, stop_unit = found.groups()
+    name, start, start_unit, colon, stop, stop_unit = found.groups()
     unit, total = start_unit or stop_unit, sum(lengths)
     if start_unit and stop_unit and start_unit != stop_unit:
         return None
     limit = {"%": 100, "shard": len(lengths), None: total}[unit]
-    bounds = [None if text is None else float(text) for text in (start, stop)]
+    bounds: list[Any] = [None if text is None else float(text) for text in (start, stop)]
     if any(b is not None and (abs(b) > limit or (b % 1 and unit != "%")) for b in bounds):
         return None
+    if None not in bounds and _from_start(bounds[0], limit) > _from_start(bounds[1], limit):
+        raise ValueError(
+            f"The slice {found[0]!r} is reversed: it starts after it ends. To go around the end, "
+            f"add two slices, as in '{name}[80%:]+{name}[:20%]'."
+        )
     scale = total if unit == "%" else limit
     first, last = (b if b is None else round(b * scale / max(1, limit)) for b in bounds)
     if first is not None and not colon:
@@ -45,3 +56,7 @@ def _records(found: re.Match[str], lengths: Sequence[int]) -> range | None:
         return chosen
     edges = [0, *accumulate(lengths)]
     return range(edges[chosen.start], edges[chosen.stop])
+
+
+def _from_start(bound: float, limit: int) -> float:
+    return bound + limit if bound < 0 else bound
