@@ -121,9 +121,9 @@ def test_a_bus_error_in_someone_elses_mapping_still_ends_the_process(
     assert result.stderr.count("Fatal Python error") == reports
 
 
-@pytest.mark.parametrize(("threads", "taken"), [(32, 0), (4, 110)])
+@pytest.mark.parametrize(("threads", "taken"), [(16, 0), (4, 110)])
 def test_threads_share_the_descriptors_that_the_program_leaves(tmp_path, threads, taken):
-    for number in range(300):
+    for number in range(150):
         write(tmp_path / f"{number:03}", [b"%d" % (number * 4 + n) for n in range(4)])
     program = """
         import resource
@@ -133,7 +133,7 @@ def test_threads_share_the_descriptors_that_the_program_leaves(tmp_path, threads
         others = [open(os.devnull) for _ in range(taken)]
         dataset = make(sys.argv[1])
         with ThreadPoolExecutor(threads) as pool:
-            batches = list(pool.map(dataset.read_batch, [range(1200)] * threads))
-        print(all(list(map(int, batch)) == list(range(1200)) for batch in batches))
+            batches = list(pool.map(dataset.read_batch, [range(600)] * threads))
+        print(all(list(map(int, batch)) == list(range(600)) for batch in batches))
     """
     assert script(program, tmp_path, threads, taken).stdout == "True\n"

@@ -7,6 +7,7 @@ import os
 import warnings
 from importlib import import_module
 
+from .chunks import read_varints, unwrap_chunks
 from .examples import parse_examples
 from .frames import find_header, seal_frames, walk_frames
 from .highway import hash_ranges
@@ -26,8 +27,10 @@ __all__ = [
     "parse_examples",
     "permute_in_place",
     "read_ranges",
+    "read_varints",
     "seal_frames",
     "split_bytes",
+    "unwrap_chunks",
     "walk_frames",
 ]
 

@@ -7,6 +7,7 @@ import errno
 import mmap
 import os
 import resource
+import sys
 import time
 import weakref
 from collections import deque
@@ -56,17 +57,26 @@ class Keeper:
     def keep(self, descriptor: Descriptor) -> None:
         self.descriptor = descriptor
         _kept.append(weakref.ref(self))
-        _evict(down_to=_budget())
+        _evict(down_to=1 if _is_near_the_limit(descriptor) else _budget())
 
 
-def are_scarce() -> bool:
-    """Whether threads hold so many descriptors, besides those kept, that each should let go."""
-    return len(_open_numbers) > _budget() * 5 // 4
+def are_scarce(latest: Descriptor) -> bool:
+    """Whether a thread should finish with the files that it holds before it opens another."""
+    return len(_open_numbers) > _budget() * 5 // 4 or _is_near_the_limit(latest)
+
+
+def _limit() -> int:
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return sys.maxsize if allowed < 0 else allowed
 
 
 def _budget() -> int:
-    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return 4096 if allowed < 0 else max(8, min(4096, allowed // 4))
+    return max(8, min(4096, _limit() // 4))
+
+
+def _is_near_the_limit(descriptor: Descriptor) -> bool:
+    """A file gets the lowest free number, so this counts the rest of the program's too."""
+    return descriptor.number >= _limit() * 7 // 8
 
 
 def _room_to_map() -> int:

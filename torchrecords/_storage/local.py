@@ -105,14 +105,9 @@ def _open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
     """As many files from the `first` on as there are descriptors for, and one at least."""
     held = [files[first].open()]
     for number in range(first + 1, len(files)):
-        if not files[number].is_open and are_scarce():
+        if not files[number].is_open and are_scarce(held[-1]):
             break
-        try:
-            held.append(files[number].open())
-        except OSError as error:
-            if error.errno != errno.EMFILE:
-                raise
-            break
+        held.append(files[number].open())
     return held
 
 

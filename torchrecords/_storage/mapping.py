@@ -7,7 +7,7 @@ it inside `reading`, and let only copies out of that block.
 import mmap
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .._errors import StaleIndexError
 from .._kernels import Mapping
 from .._kernels.arrays import Bytes
 from .._kernels.mapping import Mapping as Copy
+from .descriptors import Descriptor
 
 _WORTH_COPYING = 1 << 20  # Where the process has no mappings left.
 _HEAD_BYTES = 64  # Each of our formats has a checksum of its contents within these.
@@ -25,31 +26,37 @@ class OverwrittenError(StaleIndexError):
 
 
 class MappedFile:
-    """A whole file as `data`. It holds no descriptor.
+    """A whole file as `data`. It holds no descriptor. Whoever renames the file sets `path`."""
 
-    `renamed` is the path that the file is about to get, if it is a draft.
-    """
-
-    def __init__(self, path: str, renamed: str | None = None) -> None:
-        self.path = renamed or path
-        with open(path, "rb", buffering=0) as file:
-            self._status = os.fstat(file.fileno())
-            self._mapping = _map(file.fileno(), self._status.st_size)
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._status = os.stat(path)
+        descriptor = Descriptor(path)
+        self._mapping = _map(descriptor.number, os.fstat(descriptor.number).st_size)
         self.data: Bytes = np.frombuffer(self._mapping, np.uint8)
-        self._head = self.data[:_HEAD_BYTES].tobytes()
+        self._head = self._read_head()
 
     def has_changed(self) -> bool:
         """Whether anything read from `data` so far may differ from the file as it was opened."""
         if isinstance(self._mapping, Copy):
             return False
-        # A file that was deleted or renamed is still mapped, but only its head can be watched.
-        with suppress(OSError):
-            now, then = os.stat(self.path), self._status
-            same_stamp = (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns)
-            if not same_stamp and os.path.samestat(now, then):
-                return True
         Mapping.guard()
-        return self.data[:_HEAD_BYTES].tobytes() != self._head or self._mapping.torn
+        return self._is_restamped() or self._read_head() != self._head or self._mapping.torn
+
+    def _read_head(self) -> bytes:
+        return self.data[:_HEAD_BYTES].tobytes()
+
+    def _is_restamped(self) -> bool:
+        """A file that has lost its name is still mapped, but only its head can be watched."""
+        try:
+            now, then = os.stat(self.path), self._status
+            if os.path.samestat(now, then):
+                return (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
+            # Another process may have found it damaged, and made the same file again.
+            with open(self.path, "rb", buffering=0) as successor:
+                return successor.read(_HEAD_BYTES) == self._head
+        except OSError:
+            return False
 
 
 @contextmanager

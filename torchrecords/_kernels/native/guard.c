@@ -54,16 +54,14 @@ static bool blank_region_at(const void *address) {
     return false;
 }
 
-static void on_bus_error(int number, siginfo_t *info, void *context) {
-    static _Atomic(void *) passed_on;
-    bool is_fault = info->si_code > 0; /* The others were sent by kill or raise. */
-    int error = errno;
-    bool is_mended = is_fault && blank_region_at(info->si_addr);
-    errno = error;
-    if (is_mended || (!is_fault && displaced.sa_handler == SIG_IGN)) return;
-    /* A fault comes again if the other handler did not mend it, or passed it back to this one. */
-    bool is_repeated = is_fault && atomic_exchange(&passed_on, info->si_addr) == info->si_addr;
-    if (is_repeated || displaced.sa_handler == SIG_DFL || displaced.sa_handler == SIG_IGN) {
+static void pass_on(int number, siginfo_t *info, void *context, bool is_fault) {
+    static _Atomic(void *) last_fault;
+    static atomic_bool is_passing;
+    if (!is_fault && displaced.sa_handler == SIG_IGN) return;
+    /* The other handler may pass the signal back to this one, or return with nothing mended. */
+    bool is_back = atomic_exchange(&is_passing, true) ||
+                   (is_fault && atomic_exchange(&last_fault, info->si_addr) == info->si_addr);
+    if (is_back || displaced.sa_handler == SIG_DFL || displaced.sa_handler == SIG_IGN) {
         signal(number, SIG_DFL);
         raise(number);
     } else if (displaced.sa_flags & SA_SIGINFO) {
@@ -71,9 +69,18 @@ static void on_bus_error(int number, siginfo_t *info, void *context) {
     } else {
         displaced.sa_handler(number);
     }
+    is_passing = false;
+}
+
+static void on_bus_error(int number, siginfo_t *info, void *context) {
+    int error = errno;
+    bool is_fault = info->si_code > 0; /* The others were sent by kill or raise. */
+    if (!is_fault || !blank_region_at(info->si_addr)) pass_on(number, info, context, is_fault);
+    errno = error;
 }
 
 void guard_regions(void) {
-    struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old;
+    int flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+    struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = flags}, old;
     if (sigaction(SIGBUS, &ours, &old) == 0 && old.sa_sigaction != on_bus_error) displaced = old;
 }

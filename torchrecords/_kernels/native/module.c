@@ -1,6 +1,7 @@
 /* The extension module: gathers the functions of each NAME_binding.c, and the types. */
 #include "binding.h"
 
+extern PyMethodDef chunks_functions[];
 extern PyMethodDef examples_functions[];
 extern PyMethodDef frames_functions[];
 extern PyMethodDef highway_functions[];
@@ -9,6 +10,7 @@ extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
 
 static PyMethodDef *const tables[] = {
+    chunks_functions,
     examples_functions,
     frames_functions,
     highway_functions,
