@@ -1,19 +1,22 @@
 """One contender in a process of its own: `contenders.py NAME WORKLOAD`.
 
 For each line on standard input it runs one epoch, and answers with a line of JSON. The clock covers
-opening the data and delivering every batch to the Python loop.
+opening the data and delivering every batch to the Python loop. A stream with workers is opened once,
+and keeps its workers from one epoch to the next.
 """
 
 import json
+import multiprocessing
 import os
 import resource
 import sys
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
+from measuring import process_cpu_seconds
 from workloads import FIXED_BYTES, WORKLOADS, open_dataset
 
 PYTHON_KERNELS_SHARE = 20  # The Python kernels are timed on the first twentieth of an epoch.
@@ -28,21 +31,33 @@ def ids_of(batch):
 # Each contender yields the ids of one batch after another.
 
 
-def map_style(workload, workers=0, **options):
+def map_style(workload, workers=0):
     from torch.utils.data import DataLoader
 
-    dataset = open_dataset(workload, **options)
+    dataset = open_dataset(workload)
     for batch in DataLoader(dataset, workload.batch, shuffle=True, num_workers=workers):
         yield ids_of(batch)
 
 
-def stream(workload, shuffle, workers=0, **options):
+def make_loader(workload, shuffle, workers=0, **options):
     import torchrecords as tr
 
     dataset = open_dataset(workload, **options)
     batches = tr.IterableRecordDataset(dataset, workload.batch, shuffle=shuffle)
-    for batch in tr.RecordLoader(batches, num_workers=workers):
-        yield ids_of(batch)
+    return tr.RecordLoader(batches, num_workers=workers, persistent_workers=workers > 0)
+
+
+def stream(workload, shuffle, **options):
+    return map(ids_of, make_loader(workload, shuffle, **options))
+
+
+@cache
+def persistent_loader(name, shuffle):
+    return make_loader(WORKLOADS[name], shuffle, workers=2)
+
+
+def stream_with_workers(workload, shuffle):
+    return map(ids_of, persistent_loader(workload.name, shuffle))
 
 
 def tf_data(workload, buffer_size=None):
@@ -136,15 +151,14 @@ def tfrecord2idx(workload):
 
 CONTENDERS = {
     "map-style": map_style,
-    "map-style, mmap": partial(map_style, mmap=True),
     "map-style, 2 workers": partial(map_style, workers=2),
     "global": partial(stream, shuffle="global"),
     "global, mmap": partial(stream, shuffle="global", mmap=True),
-    "global, 2 workers": partial(stream, shuffle="global", workers=2),
+    "global, 2 workers": partial(stream_with_workers, shuffle="global"),
     "global, cold": partial(stream, shuffle="global"),
     "window": partial(stream, shuffle="window"),
-    "window, zlib-ng": partial(stream, shuffle="window"),
-    "window, 2 workers": partial(stream, shuffle="window", workers=2),
+    "window, standard zlib": partial(stream, shuffle="window"),
+    "window, 2 workers": partial(stream_with_workers, shuffle="window"),
     "window, cold": partial(stream, shuffle="window"),
     "Python kernels": partial(stream, shuffle=True),
     "index": our_index,
@@ -160,8 +174,10 @@ CONTENDERS = {
 
 
 def cpu_seconds():
+    """Of this process and its children, whether they are running or have ended."""
+    running = sum(process_cpu_seconds(child.pid) for child in multiprocessing.active_children())
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    return running + sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
 def set_page_cache(workload, cold):
@@ -194,9 +210,10 @@ if __name__ == "__main__":
     name, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
     if name == "Python kernels":
         os.environ["TORCHRECORDS_KERNELS"] = "python"
-    if not name.endswith("zlib-ng"):  # The other rows are of an install with no extras.
+    if name == "window, standard zlib":  # As on a platform for which zlib-ng has no wheel.
         sys.modules["zlib_ng"] = None
-    list(islice(CONTENDERS[name](workload), 2))  # Imports and first-call costs are not timed.
+    # Imports and first-call costs are not timed. A loader that is kept has to finish its epoch.
+    list(islice(CONTENDERS[name](workload), None if name.endswith("workers") else 2))
     print("ready", flush=True)
     for _ in sys.stdin:
         print(json.dumps(measure(name, workload)), flush=True)

@@ -1,6 +1,7 @@
 """Clocks, memory readings and fresh processes. The readings need Linux."""
 
 import multiprocessing
+import os
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +14,12 @@ def seconds(action):
     started = time.perf_counter()
     action()
     return time.perf_counter() - started
+
+
+def process_cpu_seconds(process):
+    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+    user, system = fields[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def memory(field, process="self", table="status"):

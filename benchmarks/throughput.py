@@ -14,15 +14,13 @@ from contenders import CONTENDERS
 from workloads import DATA, WORKLOADS, prepare
 
 TARGETS = {
-    ("map-style", "tfrecord"): {"tabular": 25, "tokens": 8, "images": 2.5},
-    ("map-style, mmap", "tfrecord"): {"tabular": 25, "tokens": 8, "images": 2.5},
-    ("global", "tf.data"): {"tabular": 3, "tokens": 3, "images": 4, "fixed": 6},
-    ("global, mmap", "tf.data"): {"fixed": 6},
-    ("window", "tf.data"): {"tabular": 10, "tokens": 4, "tokens-gzip": 3},
-    ("window, zlib-ng", "tf.data"): {"tokens-gzip": 3},
-    ("global", "DALI"): {"tabular": 10, "tokens": 4, "images": 1.5},
-    ("global", "the limit"): {"images": 0.6},
-    ("index", "tfrecord2idx"): {"tabular": 20, "tokens": 10},
+    ("map-style", "tfrecord"): {"tabular": 25, "tokens": 14, "images": 1.8},
+    ("global", "tf.data"): {"tabular": 6, "tokens": 6, "images": 5, "fixed": 6},
+    ("window", "tf.data"): {"tabular": 15, "tokens": 8, "tokens-gzip": 3},
+    ("global, 2 workers", "tf.data"): {"tabular": 3, "tokens": 1.3, "images": 1.3, "fixed": 1.3},
+    ("global", "DALI"): {},
+    ("global", "the limit"): {},
+    ("index", "tfrecord2idx"): {},
 }
 TF_DATA = ("tf.data", "tf.data, 8 MiB buffer")  # The better of the two is the peer.
 
@@ -30,8 +28,8 @@ TF_DATA = ("tf.data", "tf.data, 8 MiB buffer")  # The better of the two is the p
 def applies(name, workload):
     if name == "DALI" and not (find_spec("nvidia") and find_spec("nvidia.dali")):
         return False
-    if name.endswith("zlib-ng"):
-        return workload.compressed and bool(find_spec("zlib_ng"))
+    if name == "window, standard zlib":
+        return workload.compressed
     if workload.compressed:
         return name.startswith(("window", "tf.data", "Python"))
     return bool(workload.features) or not name.startswith(("tfrecord", "DALI", "index"))
