@@ -1,7 +1,10 @@
 """The half of test_tensorflow.py that runs in TensorFlow's own process."""
 
+import math
 import pickle
 import sys
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,14 @@ SLICES = [
     "test+train[-2:]",
     "all",
 ]
+
+TENSOR_TYPES = ["bool", "bfloat16", "string", "complex64", "complex128"]
+TENSOR_TYPES += [f"float{bits}" for bits in (16, 32, 64)]
+TENSOR_TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
+
+def subclass(connector):
+    return type(f"My{connector.__name__}", (connector,), {})
 
 
 def leaves(rng, n):
@@ -68,6 +79,36 @@ def leaves(rng, n):
             ),
             n % 2,
         ),
+        "maybe": (F.Text(optional=True), None if n % 2 else "here"),
+        "even": sequence((F.Tensor(shape=(None,), dtype=np.int64), [n] * (n % 3 + 1)), 2, length=2),
+        "mask": (F.LabeledImage(labels=["sky", "road"], shape=(2, 2, 1)), picture(2, 2, 1) % 2),
+        "stereo": sequence((F.Image(shape=(None, None, 3)), picture(1 + n, 2, 3)), 2, length=2),
+        "own": (
+            subclass(F.FeaturesDict)(
+                {
+                    "image": subclass(F.Image)(shape=(2, 2, 3)),
+                    "video": subclass(F.Video)(shape=(2, 2, 2, 3)),
+                    "label": subclass(F.ClassLabel)(names=["no", "yes"]),
+                    "box": subclass(F.BBoxFeature)(),
+                    "audio": subclass(F.Audio)(),
+                    "scalars": subclass(F.Sequence)(subclass(F.Scalar)(np.int8)),
+                    "text": subclass(F.Text)(),
+                    "fixed": subclass(F.Translation)(["en"]),
+                    "any": subclass(F.TranslationVariableLanguages)(["en", "fr"]),
+                }
+            ),
+            {
+                "image": picture(2, 2, 3),
+                "video": picture(2, 2, 2, 3),
+                "label": n % 2,
+                "box": F.BBox(0.0, 0.25, 0.5, 1.0),
+                "audio": np.arange(n + 1),
+                "scalars": [n] * (n % 3),
+                "text": "mine",
+                "fixed": {"en": "yes"},
+                "any": {"fr": ["oui", "si"]},
+            },
+        ),
         "steps": (
             F.Dataset(step),
             [{"reward": t / 2, "seen": {"words": ["w"] * (t + 1)}} for t in range(n % 3 + 1)],
@@ -98,11 +139,9 @@ def as_lists(value):
         return _by_key(list(map(as_lists, value)))
     if isinstance(value, dict):
         return {key: as_lists(inner) for key, inner in value.items()}
-    return (
-        value.to_list()
-        if isinstance(value, tf.RaggedTensor)
-        else np.array(value.numpy(), object).tolist()
-    )
+    if isinstance(value, tf.RaggedTensor):
+        return value.to_list()
+    return np.array(value.numpy(), object if value.dtype == tf.string else None).tolist()
 
 
 def _by_key(steps):
@@ -132,6 +171,75 @@ def write_tfds(folder):
     }
 
 
+def decode_by_tfds(folder, pictures):
+    """Every PNG under every dtype and number of channels that an Image may declare."""
+    features = {
+        f"{dtype}-{channels}": F.Image(shape=(None, None, channels), dtype=np.dtype(dtype))
+        for dtype in ("uint8", "uint16")
+        for channels in (None, 1, 3, 4)
+    }
+
+    class Pngs(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            schema = F.FeaturesDict({"name": F.Text(), **features})
+            return tfds.core.DatasetInfo(builder=self, features=schema)
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            for name, data in pictures.items():
+                if name.endswith("png"):
+                    yield name, {"name": name, **dict.fromkeys(features, data)}
+
+    builder = Pngs(data_dir=folder / "tfds")
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    return {r.pop("name").decode(): r for r in builder.as_dataset("train").as_numpy_iterator()}
+
+
+def decode_pictures(pictures):
+    """By name, channels and dtype, for each of those that TensorFlow takes."""
+    found = {}
+    for (name, data), channels in product(pictures.items(), (0, 1, 3, 4)):
+        with suppress(tf.errors.InvalidArgumentError):
+            if name.endswith("jpg"):
+                accurate = tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
+                found[name, channels, "uint8"] = accurate.numpy()
+                continue
+            for dtype in ("uint8", "uint16", "float32"):
+                pixels = tf.io.decode_image(data, channels, dtype, expand_animations=False)
+                found[name, channels, dtype] = pixels.numpy()
+    return found
+
+
+def serialize_tensors():
+    """(dtype, shape, message, values), as serialize_tensor writes it and with values in a list."""
+    rng, found = np.random.default_rng(0), []
+    for name, shape in product(TENSOR_TYPES, [(), (3,), (2, 0), (2, 1, 3), (1, 2, 1, 1, 2, 1, 2)]):
+        dtype, count = tf.as_dtype(name), math.prod(shape)
+        if name == "string":
+            values = np.array([rng.bytes(n % 4) + b"\0" * (n % 2) for n in range(count)], object)
+        elif dtype.is_integer:
+            values = np.frombuffer(rng.bytes(count * dtype.size), name)
+        else:
+            values = rng.integers(-2, 3, count) / 3 * (1 + 2j if dtype.is_complex else 1)
+            values = values.astype(dtype.as_numpy_dtype)
+        messages = [tf.io.serialize_tensor(tf.constant(values, dtype, shape)).numpy()]
+        for listed in (values[:1], values[:0]):
+            proto = tf.make_tensor_proto(listed, dtype)
+            proto.tensor_shape.CopyFrom(tf.TensorShape(shape).as_proto())
+            messages.append(proto.SerializeToString())
+        for message in messages:
+            parsed = tf.io.parse_tensor(message, dtype)
+            parsed = tf.cast(parsed, tf.float32) if name == "bfloat16" else parsed
+            found.append((name, shape, message, as_lists(parsed)))
+    return found
+
+
 def read_written(path):
     compression = path.name.partition("-")[0].replace("plain", "")
     context = {"ints": tf.int64, "floats": tf.float32, "texts": tf.string, "empty": tf.float32}
@@ -149,4 +257,13 @@ if __name__ == "__main__":
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # TFDS would look for a copy online.
     folder = Path(sys.argv[1])
     written = {path.name: read_written(path) for path in sorted(folder.glob("written/[!.]*"))}
-    (folder / "results").write_bytes(pickle.dumps({"written": written, **write_tfds(folder)}))
+    pictures = pickle.loads((folder / "pictures").read_bytes())
+    results = {
+        "written": written,
+        **write_tfds(folder),
+        "pngs": decode_by_tfds(folder, pictures),
+        "pictures": decode_pictures(pictures),
+        "default_jpeg": tf.io.decode_image(pictures["420.jpg"]).numpy(),
+        "tensors": serialize_tensors(),
+    }
+    (folder / "results").write_bytes(pickle.dumps(results))

@@ -52,6 +52,8 @@ def decode_image(
 
 
 def _resized(pixels: Any, shape: tuple[int, int]) -> torch.Tensor:
+    if shape[1] == 1 < shape[0]:  # torch repeats the first value down a single column of floats.
+        return _resized(pixels.swapaxes(0, 1), (1, shape[0])).view(*shape, -1)
     # The channels stay last in memory, which is the layout that torch resizes fastest.
     planes = torch.from_numpy(np.ascontiguousarray(pixels)[None].transpose(0, 3, 1, 2))
     resized = torch.nn.functional.interpolate(planes, shape, mode="bilinear", antialias=True)

@@ -38,11 +38,8 @@ def decode(
     at_least: tuple[int, int] | None = None,
 ) -> Array:
     """The box as (height, width, channels), perhaps scaled down, but not below `at_least`."""
-    box, reduction = box or Box(0, 0, picture.height, picture.width), 1
-    if at_least:
-        room = min(box.height // at_least[0], box.width // at_least[1])
-        reduction = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, room))
-    pixels = picture.pixels(box, channels, reduction)
+    box = box or Box(0, 0, picture.height, picture.width)
+    pixels = picture.pixels(box, channels, _reduction(box, *at_least) if at_least else 1)
     if pixels.dtype == element:
         return pixels
     if element == np.uint8:
@@ -51,3 +48,17 @@ def decode(
     if pixels.dtype == np.uint8:
         pixels, white = pixels.astype(np.uint16) * picture.widening, 255 * picture.widening
     return pixels if element == np.uint16 else pixels * np.float32(1 / white)
+
+
+def _reduction(box: Box, height: int, width: int) -> int:
+    for factor in (8, 4, 2):
+        down = _can_reduce(box.top, box.height, height, factor)
+        if down and _can_reduce(box.left, box.width, width, factor):
+            return factor
+    return 1
+
+
+def _can_reduce(start: int, length: int, wanted: int, factor: int) -> bool:
+    """Edges move to whole pixels of the reduced picture: by a quarter of a final pixel at most."""
+    shift = max(min(edge % factor, -edge % factor) for edge in (start, start + length))
+    return length >= wanted * max(factor, 4 * shift)
