@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from .._errors import printable
-from .._storage.access import read_whole
-from .._storage.listing import list_files
-from .._storage.location import Location
+from .._storage.access import open_file, read_whole
+from .._storage.location import Location, public_name
+from .._storage.trees import LocalTree, RemoteTree
 from .schema import Leaf, leaves
 
 _T = TypeVar("_T")
@@ -54,9 +54,9 @@ class Folder:
             )
 
         prefix = self.name  # A data set that was renamed keeps its old one.
-        if lengths and not _files(shard(prefix, 0).address, self.place):
+        if lengths and not exists(shard(prefix, 0)):
             before, _, after = shard("\0", 0).basename.partition("\0")
-            names = map(os.path.basename, _files(self.place.address, self.place))
+            names = map(os.path.basename, _matches(self.place, "*"))
             found = [name for name in names if name.endswith(after)]
             if len(found) == 1:
                 prefix = found[0].removeprefix(before).removesuffix(after)
@@ -73,18 +73,30 @@ class Folder:
         return names
 
 
-def _files(address: str, place: Location) -> list[str]:
-    """The file at `address`, those under it, or those that match it."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        return list_files(address, place.options, whole=True)
+def tree_of(place: Location) -> LocalTree | RemoteTree:
+    return RemoteTree(place.options) if place.remote else LocalTree()
+
+
+def exists(file: Location) -> bool:
+    try:
+        open_file(file)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _matches(place: Location, pattern: str) -> list[str]:
+    """The names of the files under `place` that match."""
+    start = place if place.remote else Location.of(glob.escape(place.address))
+    with suppress(FileNotFoundError):  # A web server need not list its folders.
+        return list(map(public_name, tree_of(place).matches(start.joined(pattern).address)[0]))
     return []
 
 
 def _latest_version(place: Location) -> Location:
     versions: dict[str, list[str]] = {}  # By config, where "" stands for none.
-    root = place.address.rstrip("/") if place.remote else glob.escape(place.address)
     for depth in (1, 2):
-        for path in _files(f"{root}/{'*/' * depth}{_INFO}", place):
+        for path in _matches(place, "*/" * depth + _INFO):
             *config, version, _ = path.split("/")[-depth - 1 :]
             if _VERSION.fullmatch(version):
                 versions.setdefault("".join(config), []).append(version)
@@ -97,14 +109,14 @@ def _latest_version(place: Location) -> Location:
             f"There is no {_INFO} in {printable(place.name)}, nor in a version under it. Pass the "
             "folder of one version, such as mnist/3.0.1, or of its config or data set; or read "
             "the shards with TFRecordDataset."
-        )
+        ) from None
     if len(latest) > 1:
         raise ValueError(
             printable(
                 f"{place.name} holds several configs: {', '.join(latest)}. Pass the folder of one, "
                 f"such as {place.joined(latest[0]).name}."
             )
-        )
+        ) from None
     return place.joined(latest[0])
 
 

@@ -10,10 +10,9 @@ from typing import NamedTuple
 from .._errors import CorruptRecordError, printable
 from .._sources.opening import Opener
 from .._sources.table import RecordTable
-from .._storage.access import open_file
 from .._storage.jobs import run_all
 from .._storage.location import Location
-from .folder import Folder
+from .folder import Folder, exists
 from .splits import select
 
 _MOST_SLICES_NAMED = 5
@@ -94,7 +93,7 @@ def _lost_records(
 
 def _require_shards(folder: Folder, split: str) -> None:
     files = folder.shard_files(split)
-    present = run_all([partial(_exists, file) for file in files], folder.place.remote)
+    present = run_all([partial(exists, file) for file in files], folder.place.remote)
     if all(present):
         return
     remedy = "Check that the whole folder was copied."
@@ -108,14 +107,6 @@ def _require_shards(folder: Folder, split: str) -> None:
             f"{present.count(False):,} of its {len(files):,} shards. {remedy}"
         )
     ) from None
-
-
-def _exists(file: Location) -> bool:
-    try:
-        open_file(file)
-    except FileNotFoundError:
-        return False
-    return True
 
 
 def _slices(split: str, present: list[bool]) -> Iterator[str]:
