@@ -11,10 +11,10 @@ from .plan import Progress
 class Stage(Enum):
     """How `Position.start` came about."""
 
-    CHOSEN = auto()  # By set_epoch, or it is the first epoch.
+    CHOSEN = auto()  # By set_epoch.
     RESUMING = auto()  # By a loaded state.
     ENDED = auto()  # By a loaded state that has nothing left of its epoch.
-    BEGUN = auto()  # By going on to the next epoch.
+    NEW = auto()  # It is the first epoch, or the one after the last.
     USED = auto()  # An iteration has yielded from it.
 
 
@@ -34,9 +34,10 @@ class Position:
     size: int
     shuffle: str  # The mode of new epochs.
     start: Progress  # Of the latest iteration if that has yielded, else of the next.
-    stage: Stage = Stage.CHOSEN
+    stage: Stage = Stage.NEW
     latest: Step | None = None
     interrupted: Step | None = None  # Of the iteration before, if the latest cut into it.
+    was_resumed: bool = False
 
     @classmethod
     def first(cls, size: int, shuffle: str) -> "Position":
@@ -50,13 +51,20 @@ class Position:
 
     def resumed(self, saved: Progress) -> "Position":
         stage = Stage.ENDED if self.is_over(saved) else Stage.RESUMING
-        return Position(self.size, self.shuffle, saved, stage)
+        return Position(self.size, self.shuffle, saved, stage, was_resumed=True)
 
     def begun(self) -> "Position":
         """After `iter()`. One that never yields is no epoch: trainers call it more than once."""
         if self.stage not in (Stage.USED, Stage.ENDED):
             return self
-        return replace(self, start=Progress(self.start.epoch + 1, self.shuffle), stage=Stage.BEGUN)
+        return replace(self, start=Progress(self.start.epoch + 1, self.shuffle), stage=Stage.NEW)
+
+    def caught_up(self, epoch: int) -> "Position":
+        """Begun, and no earlier than a trainer's count, unless set_epoch or a state knew better."""
+        begun = self.begun()
+        if begun.stage is Stage.NEW and not self.was_resumed and begun.start.epoch < epoch:
+            return replace(begun, start=Progress(epoch, self.shuffle))
+        return begun
 
     def after(self, step: Step, live: Container[int]) -> "Position":
         is_first = step.number == 1
@@ -66,7 +74,9 @@ class Position:
             interrupted = self.interrupted
         else:
             interrupted = self._under_way(live) if is_first else None
-        return Position(self.size, self.shuffle, step.start, Stage.USED, step, interrupted)
+        return replace(
+            self, start=step.start, stage=Stage.USED, latest=step, interrupted=interrupted
+        )
 
     def reached(self, live: Container[int]) -> Progress:
         """What a state records: the loop's progress, unless the next iteration has been chosen."""
@@ -99,7 +109,7 @@ class Position:
         return progress.position == self.size
 
     def _has_choice(self) -> bool:
-        return self.stage not in (Stage.BEGUN, Stage.USED)
+        return self.stage not in (Stage.NEW, Stage.USED)
 
     def _under_way(self, live: Container[int]) -> Step | None:
         """An iteration that was dropped after one batch was a peek into the one it interrupted."""

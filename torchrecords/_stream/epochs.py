@@ -66,10 +66,12 @@ class Cursors:
 
     def __init__(self, position: Position) -> None:
         self.stream = self._in_charge = Cursor(position, 1)
+        self.has_loaders = False
         self._named_epoch = 0
         self._has_begun_in_worker = False
 
     def add(self, workers: int) -> Cursor:
+        self.has_loaders = True
         if self.stream.position.latest is None:
             self.stream.workers = workers
         return Cursor(self.stream.position, workers, self.stream.epochs_named)

@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from .._arguments import integer, one_of, usable_cores
 from .._batches.collate import opened
-from .._batches.frameworks import warn_if_accelerate_shards_again
+from .._batches.frameworks import warn_if_accelerate_misreads, warn_if_lightning_repeats
 from .._batches.transport import speed_up_worker
 from .._datasets.base import RecordDataset, require_record_dataset
 from .._kernels.arrays import Ints
@@ -79,6 +79,11 @@ class IterableRecordDataset(IterableDataset[Any]):
         cost = self.dataset._cost
         return ("window", "global") if cost.compressed or cost.remote else ("global", "window")
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker cannot see who made its loader.
+        warn_if_accelerate_misreads(self._epochs.rank().world_size)
+        return vars(self)
+
     def __copy__(self) -> "IterableRecordDataset":
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _cursors=Cursors(self._cursors.stream.position))
@@ -86,6 +91,8 @@ class IterableRecordDataset(IterableDataset[Any]):
 
     def __len__(self) -> int:
         """This rank's samples or batches in a whole epoch."""
+        if not self._cursors.has_loaders:
+            warn_if_lightning_repeats(self._cursors.stream.position)
         rank = self._epochs.rank()
         count = self._epochs.plan(Progress(0, "none"), rank, 1).count(rank.number, 0)
         return -(-count // self._epochs.batch)
@@ -119,8 +126,7 @@ class IterableRecordDataset(IterableDataset[Any]):
         start, rank = self._cursors.begin()
         rank = rank or self._epochs.rank()
         speed_up_worker()
-        if rank.world_size > 1:
-            warn_if_accelerate_shards_again()
+        warn_if_accelerate_misreads(rank.world_size)
         info = get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         threads = self._threads

@@ -7,6 +7,11 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from .._batches.frameworks import (
+    lightning_overruns_epoch,
+    loaded_under_lightning,
+    position_under_lightning,
+)
 from .._order.plan import Progress
 from .._order.position import Position, Step
 from .iterable import IterableRecordDataset, shared_with_loaders
@@ -32,6 +37,10 @@ class RecordLoader(DataLoader[Any]):
                 f"RecordLoader takes an IterableRecordDataset, got {type(stream).__name__}. Wrap "
                 "it: IterableRecordDataset(dataset, batch_size, shuffle=True)."
             )
+        # Lightning's predict() makes a loader again from its attributes, `dataset` among them.
+        self.stream = stream
+        if dataloader_options.get("dataset") is stream:
+            del dataloader_options["dataset"]
         for name in ("batch_size", "shuffle", "drop_last", "sampler", "batch_sampler"):
             if dataloader_options.pop(name, None):
                 raise ValueError(
@@ -41,7 +50,6 @@ class RecordLoader(DataLoader[Any]):
             raise ValueError("RecordLoader needs in_order=True, or a count is not a position.")
         dataloader_options["collate_fn"] = dataloader_options.get("collate_fn") or _as_it_is
         super().__init__(stream, batch_size=None, num_workers=num_workers, **dataloader_options)
-        self._stream = stream
         self._epochs, self._cursors = shared_with_loaders(stream)
         self._cursor = self._cursors.add(max(1, num_workers))
         self._live: set[int] = set()  # Iterations that have yielded and can go on.
@@ -54,7 +62,7 @@ class RecordLoader(DataLoader[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         with self._cursors.in_charge(self._cursor):
-            self._stream.set_epoch(epoch)
+            self.stream.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Small, JSON-safe, and the same on every rank after the same number of steps."""
@@ -67,10 +75,10 @@ class RecordLoader(DataLoader[Any]):
                 "own, or delete the iterator that is no longer needed.",
                 stacklevel=2,
             )
-        has_own_iter = type(self._stream).__iter__ is not IterableRecordDataset.__iter__
+        has_own_iter = type(self.stream).__iter__ is not IterableRecordDataset.__iter__
         if has_own_iter and reached.position and not position.is_over(reached):
             warnings.warn(
-                f"{type(self._stream).__name__} overrides __iter__, and a state counts what the "
+                f"{type(self.stream).__name__} overrides __iter__, and a state counts what the "
                 "loop has received. If the subclass drops, adds or reorders anything, a resume "
                 "repeats or loses records. Use the dataset's select() and map() instead.",
                 stacklevel=2,
@@ -79,7 +87,7 @@ class RecordLoader(DataLoader[Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration yields the rest of the saved epoch, or the next if none is left."""
-        self._move(self._position.resumed(self._epochs.load(state)))
+        self._move(loaded_under_lightning(self._position.resumed(self._epochs.load(state))))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         position = self._position
@@ -91,7 +99,7 @@ class RecordLoader(DataLoader[Any]):
                 stacklevel=2,
             )
         self._cursor.workers = max(1, self.num_workers)
-        self._move(position.begun())
+        self._move(self._for_lightning() or position.begun())
         iteration, start, rank = next(_iteration_numbers), self._position.start, self._epochs.rank()
         return self._counted(iteration, start, rank, self._batches(iteration, start, rank))
 
@@ -102,6 +110,9 @@ class RecordLoader(DataLoader[Any]):
     def _move(self, position: Position) -> None:
         self._cursors.move(self._cursor, position)
 
+    def _for_lightning(self) -> Position | None:
+        return position_under_lightning(self, self._position, self._epochs.load)
+
     def _batches(self, iteration: int, start: Progress, rank: Rank) -> Iterator[Any]:
         self._served = iteration
         self._cursor.start.set((start, rank))
@@ -111,6 +122,14 @@ class RecordLoader(DataLoader[Any]):
     def _counted(
         self, iteration: int, start: Progress, rank: Rank, batches: Iterator[Any]
     ) -> Iterator[Any]:
+        if lightning_overruns_epoch():
+            return
+        if position := self._for_lightning():  # It may call iter() before it restores a checkpoint.
+            self._move(position)
+            if position.start != start:
+                start = position.start
+                del batches  # Ends their workers.
+                batches = self._batches(iteration, start, rank)
         plan = self._epochs.plan(start, rank, self._cursor.workers)
         reached = start
         self._live.add(iteration)

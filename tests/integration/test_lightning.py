@@ -1,0 +1,224 @@
+"""Lightning, used the ordinary way, trains on the batches that a plain loop would."""
+
+import os
+import warnings
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import torchrecords as tr
+from tests.support import ids, numbered, require
+
+RECORDS, BATCH, STEPS, EPOCHS = 40, 5, 8, 4
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.filterwarnings("ignore::FutureWarning"),
+]
+
+
+@pytest.fixture
+def lightning(monkeypatch):
+    require("lightning")
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # It sets variables of its own.
+    import lightning.pytorch
+
+    return lightning.pytorch
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return numbered(tmp_path / "data", RECORDS)
+
+
+@pytest.fixture
+def make_loader(dataset):
+    def make(seed=0, shuffle=True, **options):
+        stream = tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle, seed=seed)
+        return tr.RecordLoader(stream, **options)
+
+    return make
+
+
+def orders(loader, epochs=EPOCHS, steps=STEPS):
+    return [number for _ in range(epochs) for number in ids(loader)[: steps * BATCH]]
+
+
+@pytest.fixture
+def make_model(lightning, make_loader):
+    class Model(lightning.LightningModule):
+        def __init__(self, make_loader=make_loader, estimates_steps=False):
+            super().__init__()
+            self.make_loader, self.estimates_steps = make_loader, estimates_steps
+            self.linear = torch.nn.Linear(1, 1)
+            self.trained, self.evaluated = [], []
+
+        def train_dataloader(self):
+            return self.make_loader()
+
+        val_dataloader = test_dataloader = predict_dataloader = train_dataloader
+
+        def training_step(self, batch):
+            self.trained += ids(batch if isinstance(batch, list) else [batch])
+            return self.linear(torch.ones(1)).sum()
+
+        def validation_step(self, batch):
+            self.evaluated += ids([batch])
+
+        test_step = predict_step = validation_step
+
+        def configure_optimizers(self):
+            if self.estimates_steps:
+                self.total_steps = self.trainer.estimated_stepping_batches
+            return torch.optim.SGD(self.parameters(), lr=0.1)
+
+    return Model
+
+
+@pytest.fixture
+def make_trainer(lightning, tmp_path):
+    def make(**options):
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        options = {"limit_val_batches": 0, "default_root_dir": tmp_path, **quiet, **options}
+        return lightning.Trainer(accelerator="cpu", devices=1, **options)
+
+    return make
+
+
+@pytest.mark.parametrize("estimates_steps", [False, True])
+def test_a_job_for_each_epoch_follows_the_unbroken_order(
+    make_model, make_trainer, make_loader, estimates_steps
+):
+    trained, checkpoint = [], None
+    for epochs in range(1, EPOCHS + 1):
+        model, trainer = make_model(make_loader, estimates_steps), make_trainer(max_epochs=epochs)
+        trainer.fit(model, ckpt_path=checkpoint)
+        trained += model.trained
+        checkpoint = trainer.checkpoint_callback.best_model_path
+    assert trained == orders(make_loader())
+
+
+@pytest.mark.parametrize("estimates_steps", [False, True])
+@pytest.mark.parametrize("reloads", [0, 1])
+@pytest.mark.parametrize(("steps", "by_steps"), [(STEPS, False), (STEPS, True), (3, True)])
+@pytest.mark.parametrize("saved", ["in mid-epoch", "on the last batch", "after the epoch"])
+def test_every_kind_of_checkpoint_resumes_in_the_unbroken_order(
+    lightning, make_model, make_trainer, make_loader, tmp_path,
+    saved, steps, by_steps, reloads, estimates_steps,
+):  # fmt: skip
+    done = 2 * steps - (saved == "in mid-epoch")
+    when = {"every_n_epochs": 1} if saved == "after the epoch" else {"every_n_train_steps": 1}
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
+    options = {"max_steps": EPOCHS * steps} if by_steps else {"max_epochs": EPOCHS}
+    options |= {"limit_train_batches": steps, "reload_dataloaders_every_n_epochs": reloads}
+    unbroken, resumed = (make_model(make_loader, estimates_steps) for _ in range(2))
+    make_trainer(callbacks=[saver], **options).fit(unbroken)
+    make_trainer(**options).fit(resumed, ckpt_path=tmp_path / f"step={done}.ckpt")
+    assert unbroken.trained == orders(make_loader(), steps=steps)
+    assert resumed.trained == unbroken.trained[done * BATCH :]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_that_started_before_the_checkpoint_was_read_start_again(
+    lightning, make_model, make_trainer, make_loader, tmp_path, persistent
+):
+    def with_workers():
+        return make_loader(num_workers=2, persistent_workers=persistent)
+
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, every_n_train_steps=11)
+    make_trainer(max_steps=11, callbacks=[saver]).fit(make_model())
+    resumed = make_model(with_workers, estimates_steps=True)
+    make_trainer(max_epochs=3).fit(resumed, ckpt_path=saver.best_model_path)
+    assert resumed.trained == orders(make_loader(), 3)[11 * BATCH :]
+
+
+def test_a_run_stopped_by_max_steps_goes_on_from_its_default_checkpoint(
+    make_model, make_trainer, make_loader
+):
+    stopped, resumed, trainer = make_model(), make_model(), make_trainer(max_steps=11)
+    trainer.fit(stopped)
+    checkpoint = trainer.checkpoint_callback.best_model_path
+    make_trainer(max_steps=EPOCHS * STEPS).fit(resumed, ckpt_path=checkpoint)
+    assert stopped.trained + resumed.trained == orders(make_loader())
+
+
+def test_each_of_several_loaders_resumes_its_own_count(make_model, make_trainer, make_loader):
+    def both():
+        ahead = make_loader(seed=1)
+        ahead.set_epoch(10)
+        return [make_loader(), ahead]
+
+    unbroken, stopped, resumed = (make_model(both) for _ in range(3))
+    make_trainer(max_epochs=3).fit(unbroken)
+    (trainer := make_trainer(max_epochs=1)).fit(stopped)
+    checkpoint = trainer.checkpoint_callback.best_model_path
+    make_trainer(max_epochs=3).fit(resumed, ckpt_path=checkpoint)
+    assert stopped.trained + resumed.trained == unbroken.trained
+
+
+def test_training_goes_on_with_other_data_after_an_epoch(make_model, make_trainer, make_loader):
+    (trainer := make_trainer(max_epochs=1)).fit(make_model())
+    resumed = make_model(lambda: make_loader(seed=1))
+    make_trainer(max_epochs=2).fit(resumed, ckpt_path=trainer.checkpoint_callback.best_model_path)
+    assert resumed.trained == orders(make_loader(seed=1), 2)[RECORDS:]
+
+
+def test_a_second_trainer_takes_the_loader_up_where_it_stands(
+    make_model, make_trainer, make_loader
+):
+    loader = make_loader()
+    model = make_model(lambda: loader)
+    for _ in range(2):
+        make_trainer(max_epochs=2).fit(model)
+    assert model.trained == orders(make_loader())
+
+
+def test_the_users_own_set_epoch_wins(make_model, make_trainer, make_loader):
+    class Repeating(make_model):
+        def on_train_epoch_start(self):
+            self.trainer.train_dataloader.set_epoch(7)
+
+    make_trainer(max_epochs=3).fit(model := Repeating())
+    (reference := make_loader()).set_epoch(7)
+    assert model.trained == ids(reference) * 3
+
+
+def test_validation_in_mid_epoch_does_not_move_training_over_the_same_stream(
+    make_model, make_trainer, make_loader
+):
+    stream = make_loader().dataset
+    training, validation = tr.RecordLoader(stream), tr.RecordLoader(stream)
+    model = make_model(lambda: training)
+    model.val_dataloader = lambda: validation
+    make_trainer(max_epochs=EPOCHS, limit_val_batches=1.0, val_check_interval=3).fit(model)
+    assert sorted(model.evaluated[-RECORDS:]) == list(range(RECORDS))
+    assert model.trained == orders(make_loader())
+
+
+@pytest.mark.parametrize("stage", ["validate", "test", "predict"])
+@pytest.mark.parametrize(("from_a_hook", "workers"), [(True, 0), (False, 0), (False, 1)])
+def test_evaluation_sees_each_record_once(
+    make_model, make_trainer, make_loader, stage, from_a_hook, workers
+):
+    model = make_model(lambda: make_loader(shuffle=False, num_workers=workers))
+    run = getattr(make_trainer(limit_val_batches=1.0), stage)
+    run(model, None if from_a_hook else model.make_loader())
+    assert model.evaluated == list(range(RECORDS))
+
+
+@pytest.mark.parametrize(
+    ("kind", "shuffle", "warns"),
+    [("stock", True, True), ("stock", False, False), ("ours", True, False)],
+)
+def test_a_shuffled_stream_in_a_stock_dataloader_is_warned_of(
+    make_model, make_trainer, dataset, kind, shuffle, warns
+):
+    def make():
+        stream = tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle)
+        return DataLoader(stream, None) if kind == "stock" else tr.RecordLoader(stream)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        make_trainer(max_epochs=2).fit(make_model(make))
+    assert any("order of the first" in str(one.message) for one in caught) == warns
