@@ -46,7 +46,7 @@ static PyObject *py_parse_examples(PyObject *module, PyObject *args) {
     } else if (describe_columns(wanted, columns, width, records.count)) {
         Outcome outcome;
         Py_BEGIN_ALLOW_THREADS
-        outcome = parse_examples(data.at, records, columns, width, &failed);
+        outcome = parse_examples(data, records, columns, width, &failed);
         Py_END_ALLOW_THREADS
         result = outcome == PARSED      ? export_columns(columns, width)
                  : outcome == MALFORMED ? PyLong_FromSize_t(failed)

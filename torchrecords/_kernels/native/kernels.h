@@ -101,8 +101,11 @@ void permute_in_place(uint64_t *values, size_t count, uint64_t size, const uint6
 #define VARINT_SLACK 8 /* values that decode_varints may write past the last real one */
 
 void init_varints(void);
-/* Needs room for span_size(run) + VARINT_SLACK values. Returns their count, or -1 if malformed. */
-int64_t decode_varints(Span run, int64_t *out);
+/* Needs room for span_size(run) + VARINT_SLACK values. Returns their count, or -1 if malformed.
+ * It is faster where `buffer`, which holds the run, goes on after it. */
+int64_t decode_varints_in(Span buffer, Span run, int64_t *out);
+
+static inline int64_t decode_varints(Span run, int64_t *out) { return decode_varints_in(run, run, out); }
 
 /* examples.c */
 
@@ -125,8 +128,7 @@ typedef struct {
 
 typedef enum { PARSED, MALFORMED, OUT_OF_MEMORY } Outcome;
 
-Outcome parse_examples(const uint8_t *buffer, Ranges records, Column *columns, size_t width,
-                       size_t *failed);
+Outcome parse_examples(Span buffer, Ranges records, Column *columns, size_t width, size_t *failed);
 
 /* keys.c */
 

@@ -1,13 +1,34 @@
-/* Decoding a packed run of varints: AVX2 where the processor has it, and a portable loop. */
+/* Decoding a packed run of varints: AVX2 where the processor has it, and a portable loop.
+ *
+ * Both look past the end of the run, but never past `limit`, where the buffer ends. The run's last
+ * byte is known to end a value, so nothing past it becomes part of one. */
 #include "kernels.h"
 
-static int64_t decode_portably(Span run, int64_t *out, int64_t count) {
-    /* If the last byte ends a value, no value can run past it. */
-    if (run.at < run.end && run.end[-1] >= 0x80) return -1;
+#define HIGH_BITS 0x8080808080808080u
+
+/* The value of up to eight bytes, with no branch. */
+static inline uint64_t join_septets(uint64_t bytes) {
+    bytes = (bytes & 0x007f007f007f007fu) | (bytes & 0x7f007f007f007f00u) >> 1;
+    bytes = (bytes & 0x00003fff00003fffu) | (bytes & 0x3fff00003fff0000u) >> 2;
+    return (bytes & 0x000000000fffffffu) | (bytes & 0x0fffffff00000000u) >> 4;
+}
+
+static inline int64_t decode_portably(Span run, const uint8_t *limit, int64_t *out, int64_t count) {
     while (run.at < run.end) {
-        uint64_t byte = *run.at++, value = byte & 0x7f;
-#pragma GCC unroll 9
-        for (int shift = 7; shift < 70 && byte >= 0x80; shift += 7) {
+        uint64_t value = 0, word, byte = 0x80;
+        int shift = 0;
+        if (limit - run.at >= 8) {
+            memcpy(&word, run.at, 8);
+            uint64_t stops = ~word & HIGH_BITS;
+            value = join_septets(word & (stops ^ (stops - 1)));
+            if (stops) {
+                run.at += __builtin_ctzll(stops) / 8 + 1;
+                out[count++] = (int64_t)value;
+                continue;
+            }
+            run.at += 8, shift = 56;
+        }
+        for (; shift < 70 && byte >= 0x80; shift += 7) {
             byte = *run.at++;
             value |= (byte & 0x7f) << shift;
         }
@@ -18,6 +39,8 @@ static int64_t decode_portably(Span run, int64_t *out, int64_t count) {
 }
 
 #ifdef AVX2
+#define WORTH_VECTORS 6 /* bytes */
+
 /* For each pattern of starts among eight bytes: a shuffle that gives each start a 32-bit lane with
  * the four bytes from there on. Spare lanes get zeros. */
 static _Alignas(32) uint8_t lanes_for[256][32];
@@ -30,46 +53,54 @@ void init_varints(void) {
                 lanes_for[starts][filled++] = (uint8_t)(byte + i);
 }
 
-/* Steps eight bytes at a time whatever they hold, so that no step waits for the one before. Leaves
- * `run` at the first value not decoded: near the end, or near one of more than four bytes. */
-AVX2 static int64_t decode_short(Span *run, int64_t *out) {
+/* Writes eight values: those that start where `starts` says, then zeros. Fails if one of them has
+ * more than four bytes. */
+AVX2 static inline bool decode_step(__m128i bytes, unsigned starts, int64_t *out) {
     const __m256i high_bits = _mm256_set1_epi8((char)0x80);
-    const uint8_t *at = run->at;
+    __m256i lanes = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes),
+                                        _mm256_load_si256((const __m256i *)lanes_for[starts]));
+    __m256i stops = _mm256_andnot_si256(lanes, high_bits);
+    if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(stops, _mm256_setzero_si256()))) return false;
+    __m256i to_first_stop = _mm256_xor_si256(stops, _mm256_sub_epi32(stops, _mm256_set1_epi32(1)));
+    __m256i septets = _mm256_andnot_si256(high_bits, _mm256_and_si256(lanes, to_first_stop));
+    __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi16((short)0x8001), septets); /* 1, 2^7 */
+    __m256i values = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x40000001));        /* 1, 2^14 */
+    __m256i *to = (__m256i *)out;
+    _mm256_storeu_si256(to, _mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)));
+    _mm256_storeu_si256(to + 1, _mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)));
+    return true;
+}
+
+/* Steps eight bytes at a time whatever they hold, so that no step waits for the one before. Leaves
+ * the rest to the portable loop near the end of the buffer, or at a value of more than four bytes. */
+AVX2 static int64_t decode_avx2(Span run, const uint8_t *limit, int64_t *out) {
     int64_t count = 0;
     unsigned at_start = 1;
-    for (; run->end - at >= 16; at += 8) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
+    for (; limit - run.at >= 16; run.at += 8) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)run.at);
         unsigned ends = ~(unsigned)_mm_movemask_epi8(bytes) & 0xff;
         unsigned starts = (ends << 1 | at_start) & 0xff;
-        __m256i lanes = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes),
-                                            _mm256_load_si256((const __m256i *)lanes_for[starts]));
-        __m256i stops = _mm256_andnot_si256(lanes, high_bits);
-        if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(stops, _mm256_setzero_si256()))) break;
-        __m256i to_first_stop = _mm256_xor_si256(stops, _mm256_sub_epi32(stops, _mm256_set1_epi32(1)));
-        __m256i septets = _mm256_andnot_si256(high_bits, _mm256_and_si256(lanes, to_first_stop));
-        __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi16((short)0x8001), septets); /* 1, 2^7 */
-        __m256i values = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x40000001));        /* 1, 2^14 */
-        __m256i *to = (__m256i *)(out + count);
-        _mm256_storeu_si256(to, _mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)));
-        _mm256_storeu_si256(to + 1, _mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)));
+        if (span_size(run) <= 8) {
+            starts &= (1u << span_size(run)) - 1;
+            if (decode_step(bytes, starts, out + count)) return count + __builtin_popcount(starts);
+            break;
+        }
+        if (!decode_step(bytes, starts, out + count)) break;
         count += __builtin_popcount(starts);
         at_start = ends >> 7;
     }
     /* A value that began in the last step is decoded already, and ends within three bytes. */
-    while (!at_start) at_start = *at++ < 0x80;
-    run->at = at;
-    return count;
+    while (!at_start) at_start = *run.at++ < 0x80;
+    return decode_portably(run, limit, out, count);
 }
-
-int64_t decode_varints(Span run, int64_t *out) {
-    int64_t count = has_avx2() && span_size(run) >= 16 ? decode_short(&run, out) : 0;
-    return decode_portably(run, out, count);
-}
-
 #else
-
 void init_varints(void) {}
-
-int64_t decode_varints(Span run, int64_t *out) { return decode_portably(run, out, 0); }
-
 #endif
+
+int64_t decode_varints_in(Span buffer, Span run, int64_t *out) {
+    if (run.at < run.end && run.end[-1] >= 0x80) return -1;
+#ifdef AVX2
+    if (span_size(run) >= WORTH_VECTORS && has_avx2()) return decode_avx2(run, buffer.end, out);
+#endif
+    return decode_portably(run, buffer.end, out, 0);
+}
