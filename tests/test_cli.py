@@ -6,10 +6,12 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 import torchrecords as tr
+from tests.riegeli import BLOCK, write_array_record
 from tests.support import ORACLE, everything, example, flip, plain, python, torchrun, write
 from torchrecords._cli import main
 
@@ -112,6 +114,31 @@ def test_verify_lists_every_damaged_range(run, tmp_path):
     assert f"{path}: bytes 60 to 80 are damaged" in run("verify", path, status=1)
     assert run("info", path, "--on-corrupt", "skip", "--json")["records"] == 3
     assert "--on-corrupt skip" in run("head", path, status=2)
+
+
+def test_array_record_files(run, tmp_path):
+    path = write_array_record(tmp_path / "a", [example(id=n) for n in range(5)], "group_size:2")
+    assert "tr.ArrayRecordDataset" in run("info", path)
+    report = run("info", path, "--json")
+    assert (report["records"], list(report["features"])) == (5, ["id"])
+    assert report["files"][0].items() >= {"compression": "ZSTD", "group_size": 2}.items()
+    assert "id: int64[1] [2]" in run("head", path)
+    (third,) = run("head", path, "--records", 2, "--json")["records"]
+    assert "5 sound records in 1 file; no damage" in run("verify", path)
+    flip(path, 110)
+    flip(path, BLOCK + 9)
+    (found,) = run("verify", path, "--json", status=1)["files"]
+    assert found["damaged_ranges"] == [[64, third["offset"]], [BLOCK, BLOCK + 24]]
+    assert found["records"] == 3
+    assert "--on-corrupt skip" in run("head", path, status=2)
+    os.truncate(path, BLOCK)
+    assert "truncated" in run("verify", path, status=1)
+
+
+def test_npy_files(run, tmp_path):
+    np.save(tmp_path / "rows.npy", np.frombuffer(b"abcdef", "u1"))
+    records = run("head", tmp_path, "--record-bytes", 3, "--header-bytes", "npy", "--json")
+    assert [record["payload"] for record in records["records"]] == ["abc", "def"]
 
 
 def test_fixed_length_files(run, tmp_path):

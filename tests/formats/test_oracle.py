@@ -19,14 +19,16 @@ READABLE = {
     "tfrecord/compressed_option_AUTO": "tfrecord/five_gzip",
     "fixed/gzip_option_lower_case": "fixed/exact_gzip",
     "fixed/zlib_option_lower_case": "fixed/exact_zlib",
+    # TensorFlow gives every record of these, and then an error.
+    "tfrecord/gzip_zero_padding": "tfrecord/five_gzip",
+    "tfrecord/zlib_zero_padding": "tfrecord/five_zlib",
+    "fixed/zero_padding_gzip": "fixed/exact_gzip",
+    "fixed/zero_padding_zlib": "fixed/exact_zlib",
 }
 PARTIAL = ("fixed/partial_record", "fixed/shorter_than_record")
 BY_ID = {case["id"]: case for case in CASES}
 SOUND = [
-    case
-    for case in CASES
-    if case["id"] in READABLE
-    or (case["condition"] in ("valid", "unusual") and "snappy" not in case["id"])
+    case for case in CASES if case["id"] in READABLE or case["condition"] in ("valid", "unusual")
 ]
 UNSOUND = [case for case in CASES if case not in SOUND]
 
@@ -62,8 +64,9 @@ def assert_matches(records, expected):
 @cases(SOUND)
 @pytest.mark.parametrize("auto", [False, True])
 @pytest.mark.filterwarnings("error")
-def test_sound_files_give_tensorflows_records_and_keys(case, auto, kernels):
-    dataset, reader = dataset_and_reader(case, auto)
+def test_sound_files_give_tensorflows_records_and_keys(case, auto, kernels, tmp_path):
+    copies = tmp_path if "snappy" in case["id"] else None
+    dataset, reader = dataset_and_reader(case, auto, cache_dir=copies)
     source = BY_ID[READABLE.get(case["id"], case["id"])]
     expected = source.get("complete", source["reader"])
     keys, values = reader().read_up_to(10_000)
@@ -111,11 +114,11 @@ def test_damage_is_reported_when_compression_is_detected_too(case):
         ("five.tfrecord", "GZIP", "looks uncompressed"),
         ("five.tfrecord.gz", None, "looks GZIP-compressed"),
         ("five.tfrecord.zz", "gzip", "looks ZLIB-compressed"),
-        ("five.tfrecord.snappy", "auto", "Snappy"),
-        ("five.tfrecord.snappy", "snappy", "Snappy"),
+        ("five.tfrecord.snappy", "auto", "SNAPPY.*cache_dir"),
+        ("five.tfrecord.snappy", "gzip", "looks SNAPPY-compressed"),
         ("five.tfrecord.gz", "bz2", "looks GZIP-compressed"),
         ("long_text.tfrecord", "auto", "looks like text"),
-        ("gzip_zero_padding.tfrecord.gz", "auto", "stray bytes follow the GZIP data"),
+        ("gzip_trailing_text.tfrecord.gz", "auto", "stray bytes follow the GZIP data"),
         ("zero_padding_512.tfrecord", "auto", "padded with zeros"),
     ],
 )

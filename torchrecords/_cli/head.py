@@ -24,7 +24,9 @@ from .._formats.records import Place, Records
 from .._formats.tfrecord import Scannable, TFRecordFormat, in_order
 from .._index.scan import Spools
 from .._kernels.examples import BYTES_LIST, CONTEXT
+from .._sources.array_record import detecting, records_of
 from .._sources.opening import Opener
+from .._sources.source import RecordSource
 from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.location import Location
@@ -44,7 +46,7 @@ _MOST_VALUES, _MOST_CHARACTERS = 8, 80
 def run(arguments: Namespace) -> None:
     locations, opener = files_and_opener(arguments)
     if arguments.records:
-        found = _chosen(RecordTable(locations, opener), arguments.records)
+        found = _chosen(_open(locations, detecting(opener, locations[0])), arguments.records)
     else:
         found = (record for location in locations for record in _first(location, opener))
         found = islice(found, arguments.count)
@@ -61,21 +63,26 @@ def run(arguments: Namespace) -> None:
         say_json({"records": shown})
 
 
-def _chosen(table: RecordTable, numbers: list[int]) -> Iterator[tuple[Place, bytes]]:
+def _open(locations: list[Location], opener: Opener) -> RecordSource:
+    return records_of(RecordTable(locations, opener), opener)
+
+
+def _chosen(table: RecordSource, numbers: list[int]) -> Iterator[tuple[Place, bytes]]:
     for number in numbers:
         if not -len(table) <= number < len(table):
             raise ValueError(f"There is no record {number}: the files have {len(table):,}.")
         yield _record(table, number % len(table))
 
 
-def _record(table: RecordTable, number: int) -> tuple[Place, bytes]:
+def _record(table: RecordSource, number: int) -> tuple[Place, bytes]:
     return table.locate(number), table.read(np.array([number])).payloads()[0]
 
 
 def _first(location: Location, opener: Opener) -> Iterator[tuple[Place, bytes]]:
     """A TFRecord file's first records need no index, however large it is."""
+    opener = detecting(opener, location)
     if opener.format != TFRecordFormat():
-        table = RecordTable([location], opener)
+        table = _open([location], opener)
         yield from (_record(table, number) for number in range(len(table)))
         return
     file = open_file(location)
@@ -160,10 +167,11 @@ def _say(entry: dict[str, Any]) -> None:
 
 def _brief(value: Any) -> str:
     if isinstance(value, list):
-        more = ["..."] * (len(value) > _MOST_VALUES)
-        return f"[{', '.join([*map(_brief, value[:_MOST_VALUES]), *more])}]"
+        shown = ", ".join(map(_brief, value[:_MOST_VALUES]))
+        return f"[{shown}, ...]" if len(value) > _MOST_VALUES else f"[{shown}]"
     if isinstance(value, str):
-        return repr(value[:_MOST_CHARACTERS]) + "..." * (len(value) > _MOST_CHARACTERS)
+        shown = repr(value[:_MOST_CHARACTERS])
+        return f"{shown}..." if len(value) > _MOST_CHARACTERS else shown
     if not isinstance(value, dict):
         return str(value)
     size = counted(value["bytes"], "byte")
@@ -171,4 +179,5 @@ def _brief(value: Any) -> str:
         saved = f", saved as {value['saved']}" if "saved" in value else ""
         return f"<{value['image'].upper()} image, {size}{saved}>"
     start = base64.b64decode(value["base64"][:20])
-    return f"<{size}: {start.hex(' ')}{' ...' * (value['bytes'] > len(start))}>"
+    more = " ..." if value["bytes"] > len(start) else ""
+    return f"<{size}: {start.hex(' ')}{more}>"

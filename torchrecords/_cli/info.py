@@ -5,18 +5,20 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
-from .._features.dtypes import KIND_NAMES
-from .._features.survey import Sightings, Survey, survey
+from .._codecs.compression import needs_plain_copy
+from .._features.guess import ARGUMENTS, all_guesses
+from .._features.survey import Survey, survey
+from .._formats.array_record import Directory
 from .._index.scan import Report
-from .._kernels.examples import CONTEXT, FEATURE_LISTS
-from .._sources.opening import Opener
+from .._kernels.examples import FEATURE_LISTS
+from .._sources.array_record import detecting, records_of
+from .._sources.opening import Opener, Shard
 from .._sources.parallel import for_each_file
 from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.location import Location
 from .common import counted, files_and_opener, say, say_json, say_table
 
-_ARGUMENTS = {CONTEXT: "features", FEATURE_LISTS: "sequence_features"}
 _MOST_FILES_SHOWN = 20
 _NOT_EXAMPLES = {
     "other": "The payloads are not Examples. Read them as bytes, and parse them in transform=.",
@@ -27,32 +29,35 @@ _NOT_EXAMPLES = {
 
 def run(arguments: Namespace) -> None:
     locations, opener = files_and_opener(arguments)
+    opener = detecting(opener, locations[0])
     states = for_each_file(locations, partial(_index_state, opener))
     table = RecordTable(locations, opener)
-    files: list[dict[str, Any]] = []
-    for number, state in enumerate(states):
-        shard = table.shard(number)
-        files.append(
-            {
-                "path": shard.file.name,
-                "records": shard.records,
-                "bytes": shard.file.size,
-                "uncompressed_bytes": shard.storage.size,
-                "compression": (shard.index and shard.index.summary.compression) or None,
-                "index": state,
-            }
-        )
+    files = [{**_about(table.shard(number)), "index": state} for number, state in enumerate(states)]
     fixed = not opener.format.framed
-    found = Survey() if fixed else survey(table, arguments.max_records)
+    found = Survey() if fixed else survey(records_of(table, opener), arguments.max_records)
     report = {
         **{key: sum(f[key] for f in files) for key in ("records", "bytes", "uncompressed_bytes")},
         "files": files,
         "payload": "fixed-length" if fixed else _payload(found),
         "records_sampled": found.looked_at,
-        **{argument: _describe(found, section) for section, argument in _ARGUMENTS.items()},
+        **{argument: _describe(found, section) for section, argument in ARGUMENTS.items()},
         "code": _code(found),
     }
     (say_json if arguments.json else _say)(report)
+
+
+def _about(shard: Shard) -> dict[str, Any]:
+    about = {
+        "path": shard.file.name,
+        "records": shard.records,
+        "bytes": shard.file.size,
+        "uncompressed_bytes": shard.storage.size,
+        "compression": (shard.index and shard.index.summary.compression) or None,
+    }
+    if isinstance(chunks := shard.directory, Directory):
+        about |= {"uncompressed_bytes": chunks.decoded_bytes, "compression": chunks.codec}
+        about["group_size"] = chunks.group
+    return about
 
 
 def _index_state(opener: Opener, location: Location, report: Report) -> str:
@@ -80,7 +85,7 @@ def _describe(found: Survey, section: int) -> dict[str, Any]:
 
     return {
         name: {
-            "type": " or ".join(sorted(KIND_NAMES[kind] for kind in seen.kinds)) or None,
+            "type": " or ".join(seen.type_names) or None,
             "length": span(seen.lengths),
             **({"steps": span(seen.steps)} if section == FEATURE_LISTS else {}),
             "present": seen.present / found.looked_at,
@@ -90,26 +95,31 @@ def _describe(found: Survey, section: int) -> dict[str, Any]:
 
 
 def _code(found: Survey) -> str:
-    def line(name: str, seen: Sightings) -> str:
-        if len(seen.kinds) > 1:
-            return f"    # {name!r} has different types in different records."
-        dtype = seen.type_name if seen.type_name == "bytes" else f"torch.{seen.type_name}"
-        return f"    {name!r}: tr.Feature({dtype}{f', {seen.shape}' * bool(seen.shape)}),"
-
     lines = []
-    for section, argument in _ARGUMENTS.items():
-        if keys := found.section(section):
-            lines += [f"{argument}={{", *(line(*item) for item in keys.items()), "}"]
+    for section, guesses in all_guesses(found).items():
+        if guesses:
+            lines.append(f"{ARGUMENTS[section]}={{")
+            lines += [
+                f"    {name!r}: {guess.code},"
+                if guess
+                else f"    # {name!r} has different types in different records."
+                for name, guess in guesses.items()
+            ]
+            lines.append("}")
     return "\n".join(lines)
 
 
 def _say(report: dict[str, Any]) -> None:
     files = report["files"]
-    plain = f" ({report['uncompressed_bytes']:,} uncompressed)"
-    say(
-        f"{counted(report['records'], 'record')} in {counted(len(files), 'file')}, "
-        f"{report['bytes']:,} bytes{plain * any(file['compression'] for file in files)}"
-    )
+    size = f"{report['bytes']:,} bytes"
+    if any(file["compression"] for file in files):
+        size += f" ({report['uncompressed_bytes']:,} uncompressed)"
+    say(f"{counted(report['records'], 'record')} in {counted(len(files), 'file')}, {size}")
+    if "group_size" in files[0]:
+        group = counted(max(file["group_size"] for file in files), "record")
+        say(f"ArrayRecord, with up to {group} in a chunk. Read it with tr.ArrayRecordDataset.")
+    elif any(needs_plain_copy(file["compression"]) for file in files):
+        say("A dataset reads this compression through a plain copy, so it needs cache_dir=.")
     say()
     rows = [
         [f["path"], f"{f['records']:,}", f"{f['bytes']:,}", f["compression"] or "none", f["index"]]
@@ -122,11 +132,16 @@ def _say(report: dict[str, Any]) -> None:
     if report["payload"] in _NOT_EXAMPLES:
         say(_NOT_EXAMPLES[report["payload"]])
         return
-    say(f"{report['payload']}s, judging by {counted(report['records_sampled'], 'record')}:")
+    sampled, total = report["records_sampled"], report["records"]
+    if sampled == total:
+        say(f"{report['payload']}s, judging by every record:")
+    else:
+        say(f"{report['payload']}s, judging by a sample of {sampled:,} of the {total:,} records.")
+        say(f"A rare key or length may be missed: --max-records {total} looks at all.")
     say()
     rows = [
         [name, about["type"] or "unset", _lengths(about), f"{about['present']:.1%}"]
-        for argument in _ARGUMENTS.values()
+        for argument in ARGUMENTS.values()
         for name, about in report[argument].items()
     ]
     say_table([["feature", "type", "length", "present"], *rows])

@@ -5,11 +5,14 @@ from argparse import Namespace
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._errors import CorruptRecordError
-from .._formats.tfrecord import looks_like
-from .._index.scan import Report, Spools, scan_file
+from .._codecs.compression import CODECS
+from .._codecs.inflated import Inflated
+from .._errors import CorruptRecordError, printable
+from .._formats.array_record import Directory, damaged_markers, detected
+from .._formats.base import Contents
+from .._index.scan import OTHER_FORMAT, Report, Spools, scan_file
 from .._sources.opening import Opener
 from .._sources.parallel import for_each_file
 from .._storage.access import open_file
@@ -18,54 +21,76 @@ from .._storage.location import Location
 from .common import counted, files_and_opener, say, say_json
 
 
+class _Findings(NamedTuple):
+    records: int
+    damaged_ranges: list[list[int]]
+    problem: str | None = None
+
+
 def run(arguments: Namespace) -> int:
     files, opener = files_and_opener(arguments)
     opener = replace(opener, format=opener.format.salvaging())
     results = for_each_file(files, partial(_verify, opener), arguments.workers)
-    damaged = [result for result in results if not result["ok"]]
+    failed = [result for result in results if not result["ok"]]
     records = sum(result["records"] for result in results)
     if arguments.json:
-        say_json({"ok": not damaged, "records": records, "files": results})
-        return bool(damaged)
-    for result in damaged:
+        say_json({"ok": not failed, "records": records, "files": results})
+        return bool(failed)
+    for result in failed:
         for start, end in result["damaged_ranges"]:
             say(f"{result['path']}: bytes {start:,} to {end:,} are damaged")
         if result["problem"]:
             say(f"{result['path']}: {result['problem']}")
-    verdict = f"damage in {counted(len(damaged), 'file')}" if damaged else "no damage"
-    say(f"{counted(records, 'sound record')} in {counted(len(results), 'file')}; {verdict}")
-    return bool(damaged)
+    say(
+        f"{counted(records, 'sound record')} in {counted(len(results), 'file')}; {_verdict(failed)}"
+    )
+    return bool(failed)
+
+
+def _verdict(failed: list[dict[str, Any]]) -> str:
+    others = sum((result["problem"] or "").startswith(OTHER_FORMAT) for result in failed)
+    parts = []
+    if len(failed) > others:
+        parts.append(f"damage in {counted(len(failed) - others, 'file')}")
+    if others:
+        parts.append(f"{counted(others, 'file')} of another kind")
+    return " and ".join(parts) or "no damage"
 
 
 def _verify(opener: Opener, location: Location, report: Report) -> dict[str, Any]:
     file = open_file(location)
     try:
-        records, ranges, problem = _examine(opener, file, report)
+        found = _examine(replace(opener, format=detected(opener.format, file.head)), file, report)
     except CorruptRecordError as error:
-        records, ranges, problem = error.record or 0, [], str(error).removeprefix(f"{file.name}: ")
+        problem = str(error).removeprefix(f"{printable(file.name)}: ")
+        found = _Findings(error.record or 0, [], problem)
     return {
         "path": file.name,
-        "ok": not ranges and not problem,
-        "records": records,
-        "damaged_ranges": ranges,
-        "problem": problem,
+        "ok": not found.damaged_ranges and not found.problem,
+        "records": found.records,
+        "damaged_ranges": found.damaged_ranges,
+        "problem": found.problem,
     }
 
 
-def _examine(
-    opener: Opener, file: StoredFile, report: Report
-) -> tuple[int, list[list[int]], str | None]:
+def _examine(opener: Opener, file: StoredFile, report: Report) -> _Findings:
     slot = opener.slot(file)
     if not slot:
-        return opener.count(file, None), [], None
+        records, directory = opener.contents(file, None)
+        if not isinstance(directory, Directory):
+            return _Findings(records, [])
+        if directory.fault:
+            return _Findings(records, [], directory.fault)
+        return _Findings(records, sorted([*directory.damage, *damaged_markers(file)]))
     with closing(Spools(tempfile.gettempdir())) as spools:
         summary = scan_file(file, slot.compression, slot.kind, spools, report)
-        if not opener.format.framed:
-            return opener.format.count(file.name, summary.plain_size, b"", 0), [], None
         sections = spools.mapped()
+    if not opener.format.framed:
+        plain = Inflated(file, CODECS[slot.compression], *summary.extent, sections)
+        return _Findings(opener.format.contents(plain, b"", Contents(0)).records, [])
+    if summary.fault.startswith(OTHER_FORMAT):
+        return _Findings(0, [], summary.fault)
     if "damage" not in sections:
-        return len(sections["offsets"]) // 8 - 1, [], summary.fault or None
-    records = len(sections["extents"]) // 16
-    what = not records and not slot.compression and looks_like(file.head)
-    problem = f"it looks like {what}" if what else summary.fault or None
-    return records, sections["damage"].view("<i8").reshape(-1, 2).tolist(), problem
+        return _Findings(len(sections["offsets"]) // 8 - 1, [], summary.fault or None)
+    damage = sections["damage"].view("<i8").reshape(-1, 2).tolist()
+    return _Findings(len(sections["extents"]) // 16, damage, summary.fault or None)

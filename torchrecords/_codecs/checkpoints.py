@@ -10,12 +10,14 @@ from .._kernels import BlockInflater
 from .._kernels.crc import crc32c
 from .._kernels.inflater import MID_BLOCK, STREAM_END
 from .._storage.base import Storage
-from .compression import Codec, magic_of
-from .cursor import START, Checkpoint, Cursor
+from .compression import MAGIC_BYTES, Codec, Deflate, magic_of
+from .cursor import START, Checkpoint, Cursor, open_cursor
 
 PAGE = 64 << 10  # Plain bytes under one CRC. Part of the index format.
 SPACING = 512 << 10  # Plain bytes between checkpoints, each of which stores up to _HISTORY.
 _HISTORY = 32 << 10
+
+CUT_SHORT = "ends too soon"
 
 Sections = Mapping[str, IO[bytes]]
 
@@ -46,7 +48,9 @@ class CheckpointLog:
     def mark(self, point: Checkpoint) -> None:
         if point.history:
             self._histories.write(zlib.compress(point.history, 1))
-        self._points.write(struct.pack("<4q", *point[:3], self._histories.tell()))
+        self._points.write(
+            struct.pack("<4q", point.plain, point.stored, point.bits, self._histories.tell())
+        )
         self._marked = point.plain
 
     def close(self) -> None:
@@ -71,7 +75,7 @@ class InflateScan:
         self.fault: str | None = None
         self.invalid_after: int | None = None  # A compressed offset, if the data is not just cut.
         self._file, self._codec = file, codec
-        self._cursor = Cursor(file, codec, START, BlockInflater)
+        self._cursor = open_cursor(file, codec, START, BlockInflater)
         self._cursor.end = file.size if end is None else end
         self._log = CheckpointLog(sections)
         self._history = self._pending = b""  # Both end at `size`.
@@ -104,7 +108,7 @@ class InflateScan:
             self.invalid_after = cursor.stored
             return self._stop(f"is damaged after compressed byte {cursor.stored:,} ({error})")
         if plain is None:
-            return self._stop(None if cursor.state == STREAM_END else "ends too soon")
+            return self._stop(None if cursor.state == STREAM_END else CUT_SHORT)
         self._log.add(plain)
         self._history = (self._history + plain[-_HISTORY:])[-_HISTORY:]
         if self._log.due and cursor.state != MID_BLOCK:
@@ -115,14 +119,21 @@ class InflateScan:
     def _stop(self, how: str | None) -> bytes:
         self._ended = True
         name, start = self._codec.name, self._cursor.stream_start
-        if how and start and magic_of(self._file.read(start, 3)) != name:
+        if how and start and _is_zeros_from(self._file, start):
+            self.invalid_after = None  # Tapes and block devices pad a file so.
+        elif how and start and magic_of(self._file.read(start, MAGIC_BYTES)) != name:
             self.fault = f"{self._file.size - start:,} stray bytes follow the {name} data"
         elif how:
             self.fault = f"the {name} stream {how}"
         return b""
 
 
-def sound_prefix(file: Storage, codec: Codec, known_sound: int) -> int:
+def _is_zeros_from(file: Storage, start: int) -> bool:
+    pieces = (file.read(offset, 16 * PAGE) for offset in range(start, file.size, 16 * PAGE))
+    return all(piece.count(0) == len(piece) for piece in pieces)
+
+
+def sound_prefix(file: Storage, codec: Deflate, known_sound: int) -> int:
     """How many compressed bytes inflate without an error, given that `known_sound` do."""
     cursor = Cursor(file, codec)
     with suppress(ValueError):

@@ -1,48 +1,69 @@
-"""The compression types, and what a file's first bytes look like."""
+"""The compression types, and how a file's first bytes tell them apart."""
 
 import re
 from dataclasses import dataclass
 
 from .._errors import CorruptRecordError, printable
+from . import streams
 
 
 @dataclass(frozen=True)
-class Codec:
+class Deflate:
+    """Decoding can start in mid-file, from a checkpoint."""
+
     name: str
     window_bits: int  # As zlib takes them.
     trailer_bytes: int
-    restarts: bool = True  # Whether decoding can start in mid-file, from a checkpoint.
 
 
-DEFLATES = {"GZIP": Codec("GZIP", 31, 8), "ZLIB": Codec("ZLIB", 15, 4)}
-CODECS = {**DEFLATES}
+@dataclass(frozen=True)
+class Sequential:
+    """Decoding starts at the start of the file."""
+
+    name: str
+    decode: streams.Decode
+    magic: bytes | None = None  # A regular expression.
+
+
+Codec = Deflate | Sequential
+
+DEFLATES = {"GZIP": Deflate("GZIP", 31, 8), "ZLIB": Deflate("ZLIB", 15, 4)}
+_SEQUENTIAL = (
+    Sequential("SNAPPY", streams.tensorflow_snappy),
+    Sequential("HADOOP_SNAPPY", streams.hadoop_snappy),
+    Sequential("HADOOP_LZ4", streams.hadoop_lz4),
+    # pzstd starts with a frame to be skipped.
+    Sequential("ZSTD", streams.zstandard, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    Sequential("BZIP2", streams.bzip2, rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    Sequential("XZ", streams.xz, rb"\xfd7zXZ\0"),
+)
+CODECS: dict[str, Codec] = {**DEFLATES, **{codec.name: codec for codec in _SEQUENTIAL}}
 AUTO, PLAIN = "AUTO", ""
+MAGIC_BYTES = 10
 
-_SIGNATURES = {
-    rb"version https://git-lfs": "a Git LFS pointer: run `git lfs pull` to get the real file",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page, as a failed download leaves: download it again",
-    rb"\x28\xb5\x2f\xfd": "Zstandard, which is not supported: decompress it",
-    rb"BZh[1-9]1AY": "bzip2, which is not supported: decompress it",
-    rb"\xfd7zXZ": "xz, which is not supported: decompress it",
-    rb"PK\x03\x04": "a ZIP archive: extract it",
-    rb"(?s).{257}ustar": "a tar archive: extract it",
-    rb"PAR1": "Parquet, which is not supported",
-    rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f": "Riegeli or ArrayRecord, which are not supported",
-    rb"\xff\x06\0\0sNaPpY": "Snappy, which is not supported: write it again as GZIP",
+_OTHER_NAMES = {
+    "BZ2": "BZIP2",
+    "DEFLATE": "ZLIB",
+    "LZ4": "HADOOP_LZ4",
+    "LZMA": "XZ",
+    "ZSTANDARD": "ZSTD",
 }
 
 
 def parse_compression(value: str | None) -> str:
     """An unknown name is refused later, by `misnamed`, which can say what the file is."""
     name = PLAIN if value is None else str(value).upper()
-    if name == "SNAPPY":
-        raise ValueError("Snappy is not supported. Write the data again as GZIP, ZLIB or plain.")
-    return name
+    return _OTHER_NAMES.get(name, name)
+
+
+def accepts(asked: str, found: str) -> bool:
+    """TensorFlow and Hadoop both call their own way of cutting blocks Snappy."""
+    return asked in (AUTO, found) or (asked, found) == ("SNAPPY", "HADOOP_SNAPPY")
 
 
 def needs_plain_copy(compression: str) -> bool:
     """Whether each read out of order would decode the file again from its start."""
-    return bool(compression) and not CODECS[compression].restarts
+    return isinstance(CODECS.get(compression), Sequential)
 
 
 def no_plain_copy(path: str, compression: str) -> ValueError:
@@ -56,25 +77,39 @@ def magic_of(head: bytes) -> str:
     """The compression whose header `head` starts with. Plain data can do so by chance."""
     if head[:3] == b"\x1f\x8b\x08":
         return "GZIP"
+    for codec in _SEQUENTIAL:
+        if codec.magic and re.match(codec.magic, head):
+            return codec.name
     deflate = len(head) >= 2 and head[0] & 0x8F == 8 and not head[1] & 0x20
     return "ZLIB" if deflate and int.from_bytes(head[:2], "big") % 31 == 0 else PLAIN
 
 
 def has_strong_magic(head: bytes) -> bool:
-    """Whether it is one of the few headers that compressors write by default."""
-    return bool(magic_of(head)) and head[0] in b"\x1f\x78"
+    """Of ZLIB's many headers, only the few that compressors write by default count."""
+    magic = magic_of(head)
+    return head[0] == 0x78 if magic == "ZLIB" else bool(magic)
 
 
-def foreign_format(head: bytes) -> str | None:
-    """What the file looks like, and what to do about it, if it is something that we cannot read."""
-    return next((what for sign, what in _SIGNATURES.items() if re.match(sign, head)), None)
+def block_codecs_fitting(head: bytes) -> list[str]:
+    """The codecs without a magic number that `head` may be the start of. Only decoding can tell.
+
+    They start with big-endian sizes under 16 MiB, and a block starts with a literal.
+    """
+    size, snappy = rb"(?!\0{4})\0...", rb"(?!\0)[\x80-\xff]{0,4}[\0-\x7f]"
+    starts = {
+        "SNAPPY": size + snappy,
+        "HADOOP_SNAPPY": size + size + snappy,
+        "HADOOP_LZ4": size + size + rb"[\x10-\xff]",
+    }
+    return [name for name, start in starts.items() if re.match(start, head, re.DOTALL)]
 
 
 def misnamed(path: str, asked: str, found: str, size: int) -> Exception:
     looks = f"{found}-compressed" if found else "uncompressed" if size else "empty"
     advice = f"file looks {looks}. Leave it as 'auto', or pass {found or None!r}."
     if asked not in (PLAIN, *CODECS):
-        unknown = f"compression {asked!r} is none of 'auto', 'GZIP', 'ZLIB' and None"
+        known = ", ".join(map(repr, ["auto", *CODECS]))
+        unknown = f"compression {asked!r} is none of {known} and None"
         return ValueError(f"{printable(path)}: {unknown}. The {advice}")
     return CorruptRecordError(
         f"compression is set to {asked or None!r}, but the {advice}", path, 0, 0

@@ -1,11 +1,14 @@
-"""Inflating forward through a file's GZIP members or ZLIB streams, from any checkpoint."""
+"""Decoding forward through a compressed file: from any checkpoint, or from its start."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
-from .._kernels.inflater import STREAM_END, BlockInflater
+from .._kernels.arrays import view_of
+from .._kernels.inflater import MID_BLOCK, STREAM_END, BlockInflater
 from .._storage.base import Storage
-from .compression import Codec
+from .compression import Codec, Deflate, Sequential
+from .streams import Input
 
 _FEED = 64 << 10  # zlib copies whatever input it leaves over, so it gets little at a time.
 _LONGEST_FETCH = 8 << 20
@@ -58,11 +61,11 @@ class Cursor:
     def __init__(
         self,
         file: Storage,
-        codec: Codec,
+        codec: Deflate,
         start: Checkpoint = START,
         inflater_type: Callable[[int], BlockInflater] = BlockInflater,
     ) -> None:
-        self.plain, self.stored, self.state = start[:3]
+        self.plain, self.stored, self.state = start.plain, start.stored, start.bits
         self.stream_start = start.stored
         self.end = file.size  # The compressed bytes from here on are ignored.
         self.expected_end = file.size  # How far reading is likely to go.
@@ -108,3 +111,59 @@ class Cursor:
             self._input = self._input[1:]
             self.stored += 1
         return inflater
+
+
+class SequentialCursor:
+    """As Cursor, for a codec whose only checkpoint is the start."""
+
+    def __init__(self, file: Storage, codec: Sequential) -> None:
+        self.plain, self.state = 0, MID_BLOCK
+        self.end = self.expected_end = file.size  # Neither makes a difference here.
+        self._input = Input(file)
+        self._pieces = codec.decode(self._input)
+        self._pending = memoryview(b"")
+
+    @property
+    def stored(self) -> int:
+        return self._input.offset
+
+    @property
+    def stream_start(self) -> int:
+        return self._input.stream_start
+
+    def step(self, limit: int) -> bytes | None:
+        if not self._pending:
+            try:
+                self._pending = view_of(next(self._pieces))
+            except StopIteration:
+                self.state = STREAM_END
+                return None
+            except EOFError:
+                return None
+        plain, self._pending = bytes(self._pending[:limit]), self._pending[limit:]
+        self.plain += len(plain)
+        return plain
+
+
+AnyCursor = Cursor | SequentialCursor
+
+
+def open_cursor(
+    file: Storage,
+    codec: Codec,
+    start: Checkpoint = START,
+    inflater_type: Callable[[int], BlockInflater] = BlockInflater,
+) -> AnyCursor:
+    if isinstance(codec, Sequential):
+        return SequentialCursor(file, codec)
+    return Cursor(file, codec, start, inflater_type)
+
+
+def first_bytes(file: Storage, codec: Codec, count: int) -> bytes:
+    """Up to `count` plain bytes: as many as come before the end, or before any damage."""
+    cursor, found = open_cursor(file, codec), b""
+    cursor.expected_end = count
+    with suppress(ValueError):
+        while len(found) < count and (piece := cursor.step(count - len(found))) is not None:
+            found += piece
+    return found

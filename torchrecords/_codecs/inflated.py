@@ -4,6 +4,7 @@ import zlib
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from .._kernels.arrays import Bytes
 from .._kernels.crc import crc32c
 from .._storage.base import Job, Ranges, Storage
 from .checkpoints import PAGE
-from .compression import Codec
-from .cursor import Checkpoint, Cursor
+from .compression import Codec, Sequential
+from .cursor import AnyCursor, Checkpoint, open_cursor
+
+# Checking records steps back by up to a megabyte. With no checkpoints, that is a fresh start.
+_PAGES_KEPT_WITHOUT_CHECKPOINTS = 32
 
 
 @dataclass
@@ -26,11 +30,16 @@ class Meter:
 
 @dataclass(eq=False)
 class _Bookmark:
-    """A live cursor at the end of a page, and that page, for a read that goes on from there."""
+    """A live cursor at the end of a page, and the last pages, for a read from there on."""
 
     owner: object
-    cursor: Cursor
-    page: bytes = field(default=b"", repr=False)
+    cursor: AnyCursor
+    pages: deque[bytes] = field(repr=False)
+
+    @property
+    def first(self) -> int:
+        """Where the pages start."""
+        return self.cursor.plain - sum(map(len, self.pages.copy()))  # Threads look on.
 
 
 # Shared by all files, so that memory does not grow with their number. A thread takes a bookmark out
@@ -58,13 +67,17 @@ class Inflated(Storage):
         self._histories, self._crcs = sections["histories"], sections["page_crcs"].view("<u4")
         self._meter = meter or Meter()
         self._token = object()
+        self._sequential = isinstance(codec, Sequential)
 
     def confirm(self) -> None:
         """The page CRCs have done so already."""
 
     def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
         self._meter.asked += int(ranges.sizes.sum())
-        return super().jobs(ranges, out)
+        jobs = super().jobs(ranges, out)
+        if self._sequential:  # Side by side, each would start from the beginning.
+            return [partial(_in_turn, jobs)]
+        return jobs
 
     def read(self, offset: int, size: int) -> bytes:
         end = min(offset + size, self.size)
@@ -95,8 +108,7 @@ class Inflated(Storage):
         plain, stored, bits, history_end = self._points[number].tolist()
 
         def usable(mark: _Bookmark) -> bool:
-            at = mark.cursor.plain
-            return mark.owner is self._token and at >= plain and at - len(mark.page) <= start
+            return mark.owner is self._token and mark.cursor.plain >= plain and mark.first <= start
 
         for mark in sorted(filter(usable, _bookmarks.copy()), key=lambda m: -m.cursor.plain):
             try:
@@ -107,9 +119,10 @@ class Inflated(Storage):
                 return mark
         packed = self._histories[self._points[number - 1, 3] if number else 0 : history_end]
         history = zlib.decompressobj().decompress(packed.data, PAGE)
-        cursor = Cursor(self._file, self._codec, Checkpoint(plain, stored, bits, history))
+        cursor = open_cursor(self._file, self._codec, Checkpoint(plain, stored, bits, history))
         cursor.end = self._stored_end
-        return _Bookmark(self._token, cursor)
+        kept = _PAGES_KEPT_WITHOUT_CHECKPOINTS if self._sequential else 1
+        return _Bookmark(self._token, cursor, deque(maxlen=kept))
 
     def _estimate(self, plain: int) -> int:
         """Roughly the compressed offset at which `plain` bytes are out."""
@@ -118,20 +131,26 @@ class Inflated(Storage):
     def _page(self, bookmark: _Bookmark, start: int) -> bytes:
         end = min(start + PAGE, self.size)
         cursor = bookmark.cursor
-        if cursor.plain != end:
+        if cursor.plain < end:
             while cursor.plain < start:
+                bookmark.pages.clear()
                 self._step(cursor, min(start - cursor.plain, 4 * PAGE))
             pieces = []
             while cursor.plain < end:
                 pieces.append(self._step(cursor, end - cursor.plain))
-            bookmark.page = b"".join(pieces)
-            if crc32c(bookmark.page) != self._crcs[start // PAGE]:
+            bookmark.pages.append(b"".join(pieces))
+            if crc32c(bookmark.pages[-1]) != self._crcs[start // PAGE]:
                 raise ValueError("a checksum differs")
-        return bookmark.page
+        return bookmark.pages[(start - bookmark.first) // PAGE]
 
-    def _step(self, cursor: Cursor, limit: int) -> bytes:
+    def _step(self, cursor: AnyCursor, limit: int) -> bytes:
         plain = cursor.step(limit)
         if plain is None:
             raise ValueError("it ends too soon")
         self._meter.inflated += len(plain)
         return plain
+
+
+def _in_turn(jobs: list[Job]) -> None:
+    for job in jobs:
+        job()

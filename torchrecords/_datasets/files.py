@@ -1,25 +1,21 @@
 """The map-style datasets over files of records."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 from torch.utils.data import get_worker_info
 
 from .._arguments import integer
 from .._features.columns import Column
-from .._features.example import ExampleDecoder
 from .._features.raw import RawDecoder
-from .._features.spec import Feature
 from .._formats.fixed import FixedFormat
 from .._kernels.arrays import Ints
-from .._kernels.examples import CONTEXT, FEATURE_LISTS
 from .._sources.build import make_opener, tfrecord_format
 from .._sources.table import RecordTable, open_table
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 from .base import SourceDataset, Transform
-from .infer import inferred
+from .infer import Features, example_decoder, require_features
 
 _LARGE = 8 << 20  # Plain bytes of compressed data, and bytes inflated in vain, worth a warning.
 
@@ -58,9 +54,9 @@ class TFRecordDataset(TableDataset):
     def __init__(
         self,
         files: Files,
-        features: Mapping[str, Feature] | str | None = None,
+        features: Features = None,
         *,
-        sequence_features: Mapping[str, Feature] | str | None = None,
+        sequence_features: Features = None,
         compression_type: str | None = "auto",
         verify: bool = True,
         on_corrupt: str = "raise",
@@ -71,24 +67,20 @@ class TFRecordDataset(TableDataset):
         mmap: bool = False,
         storage_options: StorageOptions = None,
     ) -> None:
-        for name, given in (("features", features), ("sequence_features", sequence_features)):
-            if not isinstance(given, Mapping | None) and given != "auto":
-                raise TypeError(f"{name} must be a dict of Feature or 'auto', got {given!r}.")
+        require_features(features, sequence_features)
         format = tfrecord_format(on_corrupt, verify)
         opener = make_opener(
-            format, compression_type, index_dir, storage_options, cache_dir, mmap, cache_bytes
+            format,
+            compression_type,
+            index_dir,
+            storage_options,
+            cache_dir,
+            mmap,
+            cache_bytes,
+            at_random=True,
         )
         self._table = open_table(files, opener, storage_options)
-        if features == "auto" and sequence_features is None:
-            sequence_features = "auto"
-        if isinstance(features, str) or isinstance(sequence_features, str):
-            found = inferred(self._table)
-            features = found[CONTEXT] if isinstance(features, str) else features
-            if isinstance(sequence_features, str):
-                sequence_features = found[FEATURE_LISTS]
-        decoder = None
-        if features is not None or sequence_features is not None:
-            decoder = ExampleDecoder(features or {}, sequence_features or {})
+        decoder = example_decoder(self._table, features, sequence_features)
         super().__init__(self._table, decoder, transform)
 
 
@@ -96,6 +88,7 @@ class FixedLengthRecordDataset(TableDataset):
     """Records of `record_bytes` each, every `hop_bytes`, between a header and a footer.
 
     With a NumPy `dtype` a sample is a tensor, or a dict of them if the dtype is structured.
+    `header_bytes="npy"` skips each file's own .npy header, after checking the file against it.
     """
 
     __module__ = "torchrecords"
@@ -106,7 +99,7 @@ class FixedLengthRecordDataset(TableDataset):
         files: Files,
         record_bytes: int | None = None,
         *,
-        header_bytes: int = 0,
+        header_bytes: int | str = 0,
         footer_bytes: int = 0,
         hop_bytes: int = 0,
         dtype: Any = None,
@@ -128,9 +121,19 @@ class FixedLengthRecordDataset(TableDataset):
         if record_bytes is None:
             raise ValueError("Pass record_bytes, or a dtype that describes one record.")
         on_remainder = "drop" if drop_remainder else "raise"
-        format = FixedFormat(record_bytes, header_bytes, footer_bytes, hop_bytes, on_remainder)
+        item = decoder.item if decoder else None
+        format = FixedFormat(
+            record_bytes, header_bytes, footer_bytes, hop_bytes, on_remainder, item
+        )
         opener = make_opener(
-            format, compression_type, index_dir, storage_options, cache_dir, mmap, cache_bytes
+            format,
+            compression_type,
+            index_dir,
+            storage_options,
+            cache_dir,
+            mmap,
+            cache_bytes,
+            at_random=True,
         )
         self._table = open_table(files, opener, storage_options)
         super().__init__(self._table, decoder, transform)

@@ -1,23 +1,25 @@
 """Features inferred from the data, with torch's dtypes."""
 
 import warnings
+from collections.abc import Collection, Mapping
 
 import torch
 
 from .._arguments import integer
 from .._errors import FeatureError
-from .._features.dtypes import KIND_NAMES
-from .._features.example import NOT_AN_EXAMPLE
+from .._features.decoder import Decoder
+from .._features.example import NOT_AN_EXAMPLE, ExampleDecoder
+from .._features.guess import ARGUMENTS, GuessingDecoder, guesses
 from .._features.spec import Feature
-from .._features.survey import survey
+from .._features.survey import Survey, survey
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
+from .._sources.array_record import open_detected
 from .._sources.build import make_opener, tfrecord_format
 from .._sources.source import RecordSource
-from .._sources.table import open_table
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 
-_DTYPES = {"bytes": bytes, "float32": torch.float32, "int64": torch.int64}
+Features = Mapping[str, Feature] | str | None
 
 
 def infer_features(
@@ -28,38 +30,80 @@ def infer_features(
     index_dir: Path | None = None,
     storage_options: StorageOptions = None,
 ) -> dict[str, Feature]:
-    """A `features=` dict that fits a sample of records from all over the files.
+    """A `features=` dict that fits the records of TFRecord or ArrayRecord files.
 
-    A feature whose length varies, or that some of them lack, gets the shape (None,).
+    It looks at all of them if that takes about a second, and else at a sample, with a warning. A
+    feature whose length varies, or that some of them lack, gets the shape (None,).
     """
+    most = None if max_records is None else integer("max_records", max_records, 1)
     opener = make_opener(tfrecord_format("raise"), compression_type, index_dir, storage_options)
-    table = open_table(files, opener, storage_options)
-    found = inferred(table, None if max_records is None else integer("max_records", max_records, 1))
-    if found[FEATURE_LISTS]:
+    found = _surveyed(open_detected(files, opener, storage_options), most, stacklevel=3)
+    if lists := found.section(FEATURE_LISTS):
         warnings.warn(
-            f"The records also have the feature lists {list(found[FEATURE_LISTS])}. Pass "
-            'sequence_features="auto" to read them.',
+            f'The records also have the feature lists {list(lists)}. Pass sequence_features="auto" '
+            "to read them.",
             stacklevel=2,
         )
-    return found[CONTEXT]
+    return _features(found, CONTEXT, ())
 
 
-def inferred(source: RecordSource, most: int | None = None) -> dict[int, dict[str, Feature]]:
-    """The features of each section."""
+def require_features(features: object, sequence_features: object) -> None:
+    for name, given in zip(ARGUMENTS.values(), (features, sequence_features), strict=True):
+        if not isinstance(given, Mapping | None) and given != "auto":
+            raise TypeError(f"{name} must be a dict of Feature or 'auto', got {given!r}.")
+
+
+def example_decoder(
+    source: RecordSource, features: Features, sequence_features: Features
+) -> Decoder | None:
+    """The decoder for a dataset's two arguments, either of which may be "auto"."""
+    if features is None and sequence_features is None:
+        return None
+    if features == "auto" and sequence_features is None:
+        sequence_features = "auto"
+    given = {CONTEXT: features, FEATURE_LISTS: sequence_features}
+    chosen = {
+        section: value if isinstance(value, Mapping) else {} for section, value in given.items()
+    }
+    automatic = [section for section, value in given.items() if value == "auto"]
+    if not automatic:
+        return ExampleDecoder(chosen[CONTEXT], chosen[FEATURE_LISTS])
+    found = _surveyed(source, None, stacklevel=4)
+    for section in automatic:
+        chosen[section] = _features(found, section, {*chosen[CONTEXT], *chosen[FEATURE_LISTS]})
+    decoder = ExampleDecoder(chosen[CONTEXT], chosen[FEATURE_LISTS])
+    return decoder if found.looked_at == found.total else GuessingDecoder(decoder, found, automatic)
+
+
+def _surveyed(source: RecordSource, most: int | None, stacklevel: int) -> Survey:
     found = survey(source, most)
     if found.foreign is not None:
         raise FeatureError(NOT_AN_EXAMPLE, *source.locate(found.foreign))
     if found.conflict:
         number, key = found.conflict
-        kinds = " and ".join(sorted(KIND_NAMES[kind] for kind in found.keys[key].kinds))
+        kinds = " and ".join(found.keys[key].type_names)
         raise FeatureError(
             f"feature {key[1]!r} holds {kinds} in different records. Pass features= without it.",
             *source.locate(number),
         )
+    if most is None and found.looked_at < found.total:
+        warnings.warn(
+            f"The features are inferred from a sample of {found.looked_at:,} of {found.total:,} "
+            "records, so a rare key or length may be missed. To look at all, pass features="
+            f"infer_features(files, max_records={found.total}).",
+            stacklevel=stacklevel,
+        )
+    return found
+
+
+def _features(found: Survey, section: int, taken: Collection[str]) -> dict[str, Feature]:
     return {
-        section: {
-            name: Feature(_DTYPES[seen.type_name], seen.shape)
-            for name, seen in found.section(section).items()
-        }
-        for section in (CONTEXT, FEATURE_LISTS)
+        name: Feature(
+            bytes if guess.type_name == "bytes" else getattr(torch, guess.type_name),
+            guess.shape,
+            serialized=guess.serialized,
+            key=guess.key,
+        )
+        for name, guess in guesses(found, section, taken).items()
+        if guess
     }

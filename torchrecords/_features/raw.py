@@ -25,12 +25,12 @@ class RawDecoder(Decoder):
                 f"record_bytes is {record_bytes}, which is no multiple of the {item.itemsize} "
                 f"bytes of dtype {item}."
             )
-        self._item = item
+        self.item = item
         self._record = np.dtype([("record", item, () if count == 1 else (count,))])
         self(Records.of([]))  # Refuses a field with no tensor type now, not in a worker.
 
     def __repr__(self) -> str:
-        return f"dtype={self._item}"
+        return f"dtype={self.item}"
 
     def __call__(self, records: Records) -> Column:
         return _split(records.joined().view(self._record)["record"])

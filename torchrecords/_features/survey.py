@@ -8,26 +8,23 @@ import numpy as np
 
 from .._errors import RowError
 from .._formats.records import Records
-from .._kernels import parse_examples
-from .._kernels.arrays import Ints, view_of
-from .._kernels.examples import (
-    ABSENT,
-    BYTES_LIST,
-    CONTEXT,
-    FEATURE_LISTS,
-    Wanted,
-    entries,
-    features_in,
-)
-from .._kernels.wire import DELIMITED, MalformedError, fields
+from .._kernels import KERNELS, find_keys, parse_examples, split_bytes
+from .._kernels.arrays import Ints
+from .._kernels.examples import ABSENT, BYTES_LIST, CONTEXT, NO_KIND, Wanted
 from .._sources.source import RecordSource
 from .dtypes import KIND_NAMES
+from .shapes import Shape
+from .tensor_proto import serialized_layout
 
 Key = tuple[int, str]  # A section and a name.
 
-_KEY_RECORDS, _MEASURED_RECORDS, _MEASURED_BYTES = 1000, 100_000, 64 << 20
+# How much to look at follows from estimates, not from a clock: every rank must find the same.
+_NANOSECONDS = 1.5e9
+_NS_PER_RECORD, _NS_PER_KEY = 300, 120
+_NS_PER_BYTE, _NS_PER_COMPRESSED_BYTE, _NS_PER_REMOTE_BYTE = 2, 8, 20
+_PYTHON_KERNELS_SLOWDOWN = 30
 _STRETCHES = 20  # Records are sampled in runs, which compressed and remote files read cheaply.
-_READ_BYTES = 16 << 20
+_READ_BYTES, _READ_RECORDS, _COUNTS_AT_ONCE = 8 << 20, 16_384, 1 << 22
 
 
 def key_bytes(name: str) -> bytes:
@@ -35,23 +32,14 @@ def key_bytes(name: str) -> bytes:
 
 
 def kinds_in(records: Records, row: int) -> dict[Key, set[int]] | None:
-    """The kinds of list under each key of one record, or None if it is not an Example.
-
-    Many other messages parse as an Example with no features, so any foreign field rules it out.
-    """
-    data, start = view_of(records.buffer), int(records.starts[row])
-    span = start, start + int(records.sizes[row])
-    try:
-        found = {
-            (section, key.decode(errors="surrogateescape")): {
-                lists[-1][0] for lists in features_in(data, section, pieces) if lists
-            }
-            for (section, key), pieces in entries(data, span, {CONTEXT, FEATURE_LISTS}).items()
-        }
-        foreign = any(number > 2 or kind != DELIMITED for number, kind, _ in fields(data, span))
-    except MalformedError:
+    """The kinds of list under each key of one record, or None if it is not an Example."""
+    found = find_keys(records.buffer, records.starts[row : row + 1], records.sizes[row : row + 1])
+    if isinstance(found, int):
         return None
-    return None if foreign and not any(found.values()) else found
+    kinds: dict[Key, set[int]] = defaultdict(set)
+    for section, key, kind in found:
+        kinds[section, key.decode(errors="surrogateescape")] |= {kind} - {NO_KIND}
+    return dict(kinds)
 
 
 @dataclass
@@ -59,10 +47,14 @@ class Sightings:
     """What the records that were looked at hold under one key."""
 
     kinds: set[int] = field(default_factory=set)
-    lengths: set[int] = field(default_factory=set)  # Values in a record or a step.
-    steps: set[int] = field(default_factory=set)
+    lengths: set[int] = field(
+        default_factory=set
+    )  # The fewest and most values in a record or step.
+    steps: set[int] = field(default_factory=set)  # Likewise.
     present: int = 0  # Records in which it has a kind, or is a feature list.
-    always: bool = True  # In every record and step.
+    gaps: bool = False  # Whether a step had no kind.
+    # The type and shape of its values while all are serialized tensors; else None.
+    tensors: set[tuple[str, Shape]] | None = field(default_factory=set)
 
     @property
     def kind(self) -> int:
@@ -70,19 +62,28 @@ class Sightings:
         return max(self.kinds, default=BYTES_LIST)
 
     @property
-    def type_name(self) -> str:
-        return KIND_NAMES[self.kind]
+    def type_names(self) -> list[str]:
+        return sorted(KIND_NAMES[kind] for kind in self.kinds)
 
-    @property
-    def shape(self) -> tuple[int | None, ...]:
-        """Fixed where the length never varied; else one that also accepts an absent feature."""
-        if not self.always or len(self.lengths) != 1 or 0 in self.lengths:
-            return (None,)
-        return () if self.lengths == {1} else tuple(self.lengths)
+    def note_tensors(self, records: Records, values: Ints) -> None:
+        """`values` has a start and a size in the records' buffer for each value."""
+        if self.tensors is None or not len(values):
+            return
+        starts, sizes = values.reshape(-1, 2).T.copy()
+        layout = None
+        if sizes.min() >= 4 and (records.buffer[starts + 2] == 0x12).all():
+            # A dtype, then a shape whose size is the fourth byte. One value speaks for each such.
+            headers = split_bytes(
+                records.buffer, starts, np.minimum(sizes, records.buffer[starts + 3] + np.int64(4))
+            )
+            rows = np.array([*dict(zip(headers, range(len(headers)), strict=True)).values()])
+            layout = serialized_layout(split_bytes(records.buffer, starts[rows], sizes[rows]))
+        self.tensors = self.tensors | {layout} if layout else None
 
 
 @dataclass
 class Survey:
+    total: int = 0  # Records, whether looked at or not.
     looked_at: int = 0
     foreign: int | None = None  # The number of a record that is not an Example.
     conflict: tuple[int, Key] | None = None  # The first record that gives a key a second kind.
@@ -91,60 +92,84 @@ class Survey:
     def section(self, section: int) -> dict[str, Sightings]:
         return {name: seen for (place, name), seen in sorted(self.keys.items()) if place == section}
 
-    def _find_keys(self, records: Records, numbers: Ints) -> None:
-        for row in range(len(records)):
-            found = kinds_in(records, row)
-            if found is None:
-                raise RowError(row, "")
-            for key, kinds in found.items():
-                self._note_kinds(key, kinds, numbers[row])
+    def look_at(self, records: Records, numbers: Ints) -> None:
+        """A record that is no Example raises RowError."""
+        keys = self._find_keys(records, numbers)
+        self.looked_at += len(records)
+        at_once = max(1, _COUNTS_AT_ONCE // len(records))
+        for first in range(0, len(keys), at_once):
+            self._measure(records, keys[first : first + at_once])
 
-    def _note_kinds(self, key: Key, kinds: set[int], number: int) -> None:
-        self.keys[key].kinds |= kinds
-        if len(self.keys[key].kinds) > 1 and not self.conflict:
-            self.conflict = int(number), key
+    def _find_keys(self, records: Records, numbers: Ints) -> list[Key]:
+        found = find_keys(records.buffer, records.starts, records.sizes)
+        if isinstance(found, int):
+            raise RowError(found, "")
+        keys = {}
+        for (section, name, kind), row in sorted(found.items(), key=lambda item: item[1]):
+            key = section, name.decode(errors="surrogateescape")
+            keys[key] = seen = self.keys[key]
+            seen.kinds |= {kind} - {NO_KIND}
+            if len(seen.kinds) > 1 and not self.conflict:
+                self.conflict = int(numbers[row]), key
+        return list(keys)
 
-    def _measure(self, records: Records, numbers: Ints) -> None:
-        wanted = tuple(
-            Wanted(section, key_bytes(name), seen.kind)
-            for (section, name), seen in self.keys.items()
-        )
+    def _measure(self, records: Records, keys: list[Key]) -> None:
+        wanted = tuple(Wanted(key[0], key_bytes(key[1]), self.keys[key].kind) for key in keys)
         parsed = parse_examples(records.buffer, records.starts, records.sizes, wanted)
         if isinstance(parsed, int):
             raise RowError(parsed, "")
-        self.looked_at += len(numbers)
-        for (key, seen), (_, per_row, per_record) in zip(self.keys.items(), parsed, strict=True):
+        for key, (values, per_row, per_record) in zip(keys, parsed, strict=True):
+            seen = self.keys[key]
             counts, steps = np.frombuffer(per_row, "<i8"), np.frombuffer(per_record, "<i8")
-            seen.lengths |= set(counts[counts >= 0].tolist())
-            seen.steps |= set(steps[steps >= 0].tolist())
+            seen.lengths, seen.steps = _widened(seen.lengths, counts), _widened(seen.steps, steps)
             seen.present += int(((counts if key[0] == CONTEXT else steps) != ABSENT).sum())
-            seen.always &= seen.present == self.looked_at and bool((counts >= 0).all())
-            if key[0] == CONTEXT and counts.min() < ABSENT:
-                self._note_kinds(key, {ABSENT - int(counts.min())}, numbers[counts.argmin()])
+            seen.gaps |= bool((counts < 0).any())
+            if seen.kind == BYTES_LIST:
+                seen.note_tensors(records, np.frombuffer(values, "<i8"))
+
+
+def _widened(extremes: set[int], counts: Ints) -> set[int]:
+    counts = np.append(counts[counts >= 0], list(extremes))
+    return {int(counts.min()), int(counts.max())} if len(counts) else set()
 
 
 def survey(source: RecordSource, most: int | None = None) -> Survey:
-    """Look at up to `most` records, spread from the first to the last.
+    """Look at up to `most` records, spread from the first to the last, in one pass.
 
-    By default, keys come from a small sample, as Python has to find them, and their lengths from a
-    much larger one.
+    By default that is all of them, or as many as take about a second.
     """
-    fitting = max(_STRETCHES, int(_MEASURED_BYTES / max(1, source.cost.record_bytes)))
-    limits = (most, most) if most else (min(_KEY_RECORDS, fitting), min(_MEASURED_RECORDS, fitting))
-    result = Survey()
-    for look, limit in zip((result._find_keys, result._measure), limits, strict=True):
-        for numbers in _sample(source, limit):
-            try:
-                look(source.read(numbers), numbers)
-            except RowError as error:
-                return Survey(foreign=int(numbers[error.row]))
+    result = Survey(len(source))
+    for numbers in _sample(source, most or _affordable(source)):
+        try:
+            result.look_at(source.read(numbers), numbers)
+        except RowError as error:
+            return Survey(len(source), foreign=int(numbers[error.row]))
     return result
 
 
+def _affordable(source: RecordSource) -> int:
+    cost = source.cost
+    first = source.read(np.arange(min(len(source), _at_once(source), 100)))
+    keys = find_keys(first.buffer, first.starts, first.sizes)
+    per_byte = _NS_PER_COMPRESSED_BYTE if cost.compressed else _NS_PER_BYTE
+    if cost.remote:
+        per_byte = _NS_PER_REMOTE_BYTE
+    each = _NS_PER_RECORD + per_byte * cost.record_bytes
+    each += _NS_PER_KEY * (0 if isinstance(keys, int) else len(keys))
+    if KERNELS == "python":
+        each *= _PYTHON_KERNELS_SLOWDOWN
+    return max(_STRETCHES, int(_NANOSECONDS / each))
+
+
+def _at_once(source: RecordSource) -> int:
+    return max(1, min(_READ_RECORDS, int(_READ_BYTES / max(1, source.cost.record_bytes))))
+
+
 def _sample(source: RecordSource, most: int) -> Iterator[Ints]:
-    count = min(most, len(source))
-    runs = np.array_split(np.arange(count), max(1, min(_STRETCHES, count)))
-    at_once = max(1, int(_READ_BYTES / max(1, source.cost.record_bytes)))
-    for number, run in enumerate(runs):
-        skipped = (len(source) - count) * number // max(1, len(runs) - 1)
-        yield from (run[at : at + at_once] + skipped for at in range(0, len(run), at_once))
+    count, at_once = min(most, len(source)), _at_once(source)
+    stretches = 1 if count == len(source) else min(_STRETCHES, count)
+    for number in range(stretches):
+        skipped = (len(source) - count) * number // max(1, stretches - 1)
+        first, stop = (skipped + count * edge // stretches for edge in (number, number + 1))
+        for at in range(first, stop, at_once):
+            yield np.arange(at, min(at + at_once, stop))

@@ -34,16 +34,12 @@ class Format(ABC):
         """Which index a file needs, if any."""
 
     @abstractmethod
-    def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
-        """How many records `size` plain bytes hold, of which the index lists `indexed`."""
-
     def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
         """`head` is the first plain bytes, if they are at hand. `listed` is what the index says."""
-        return Contents(self.count(plain.name, plain.size, head, listed.records), listed.directory)
 
+    @abstractmethod
     def is_stray(self, name: str, head: bytes) -> bool:
         """Whether a file that lies among shards is plainly none of them."""
-        return False
 
     @abstractmethod
     def extents(self, directories: list[Any], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
@@ -58,7 +54,7 @@ class Format(ABC):
         """The bytes to read for one of the `count` records in `size` plain bytes."""
 
     @abstractmethod
-    def layout(self) -> dict[str, int]:
+    def layout(self) -> dict[str, Any]:
         """The options that decide where records lie. They are part of saved states."""
 
     @abstractmethod

@@ -1,7 +1,8 @@
 """Files of fixed-length records, whose places follow from arithmetic."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,20 +10,34 @@ from .._arguments import integer
 from .._codecs.compression import (
     AUTO,
     CODECS,
+    DEFLATES,
     PLAIN,
-    foreign_format,
+    accepts,
+    block_codecs_fitting,
     has_strong_magic,
     magic_of,
     misnamed,
 )
-from .._codecs.cursor import Cursor
+from .._codecs.cursor import first_bytes, open_cursor
 from .._errors import CorruptRecordError, printable
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.frames import MAX_RECORD
 from .._kernels.inflater import STREAM_END
-from .._storage.base import StoredFile
-from .base import INFLATE, Bounds, Format
+from .._storage.base import Storage, StoredFile
+from .base import INFLATE, Contents, Format
+from .foreign import (
+    LFS_MAGIC,
+    NPY_MAGIC,
+    foreign_format,
+    idx_header,
+    is_no_shard,
+    is_side_file,
+    is_web_page,
+)
+from .npy import npy_header_size, read_npy_header, require_readable_as
 from .records import Records
+
+NPY = "npy"
 
 _UNLIKELY_BY_CHANCE, _CERTAIN = 1 << 10, 16 << 20  # Bytes that inflate without an error.
 
@@ -30,17 +45,21 @@ _UNLIKELY_BY_CHANCE, _CERTAIN = 1 << 10, 16 << 20  # Bytes that inflate without 
 @dataclass(frozen=True)
 class FixedFormat(Format):
     record_bytes: int
-    header_bytes: int = 0
+    header_bytes: int | str = 0  # Or NPY, for each file's own.
     footer_bytes: int = 0
     hop_bytes: int = 0
     on_remainder: str = "raise"  # Or "drop", or "warn".
+    dtype: Any = field(default=None, compare=False, repr=False)  # What a .npy file must hold.
 
     framed = False
 
     def __post_init__(self) -> None:
-        for name in self.layout():
-            minimum = 1 if name == "record_bytes" else 0
-            object.__setattr__(self, name, integer(name, getattr(self, name), minimum))
+        if isinstance(self.header_bytes, str) and self.header_bytes != NPY:
+            raise TypeError(f"header_bytes must be an integer or 'npy', got {self.header_bytes!r}.")
+        for name, value in self.layout().items():
+            if name != "header_bytes" or not isinstance(value, str):
+                minimum = 1 if name == "record_bytes" else 0
+                object.__setattr__(self, name, integer(name, value, minimum))
         if self.record_bytes > MAX_RECORD:
             raise ValueError(f"record_bytes is {self.record_bytes:,}; the limit is {MAX_RECORD:,}.")
         object.__setattr__(self, "hop_bytes", self.hop_bytes or self.record_bytes)
@@ -48,14 +67,22 @@ class FixedFormat(Format):
     def index_kind(self, compression: str) -> str | None:
         return INFLATE if compression else None
 
-    def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-        starts = numbers * self.hop_bytes + self.header_bytes
-        return starts, np.full_like(numbers, self.record_bytes)
+    def extents(self, directories: list[int], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        """A file's directory is the size of its header."""
+        headers = np.array(directories)[which] if self.header_bytes == NPY else directories[0]
+        return numbers * self.hop_bytes + headers, np.full_like(numbers, self.record_bytes)
+
+    def is_stray(self, name: str, head: bytes) -> bool:
+        if isinstance(self.header_bytes, str):
+            is_array = ".npy" in name or head.startswith(NPY_MAGIC) or has_strong_magic(head)
+            return not is_array and (not head or is_no_shard(name, head))
+        lines_are_records = head[self.header_bytes :].find(b"\n") == self.hop_bytes - 1
+        return is_side_file(name, head) and not lines_are_records
 
     def mean_record(self, size: int, count: int) -> float:
         return self.record_bytes
 
-    def layout(self) -> dict[str, int]:
+    def layout(self) -> dict[str, Any]:
         names = "record_bytes", "header_bytes", "footer_bytes", "hop_bytes"
         return {name: getattr(self, name) for name in names}
 
@@ -65,18 +92,47 @@ class FixedFormat(Format):
     def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:
         return Records(buffer, starts, sizes)
 
-    def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
+    def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
+        if isinstance(self.header_bytes, str):
+            npy = read_npy_header(plain, head)
+            require_readable_as(plain.name, npy.dtype, self.dtype)
+            header = npy.size
+        else:
+            header = self.header_bytes
+            self._check_start(plain, head or plain.read(0, 512), header)
+        return Contents(self._count(plain, header), header)
+
+    def _check_start(self, plain: Storage, head: bytes, header: int) -> None:
+        """Any bytes are valid records, so this is all that stands between a user and nonsense."""
+        what, left = foreign_format(plain.name, head), self._divide(plain.size - header)[1]
+        idx = idx_header(head)
+        if head.startswith(NPY_MAGIC):
+            own_header = npy_header_size(head)
+        elif idx:  # Its magic number is weak.
+            own_header = idx.size if idx.file_size == plain.size else 0
+        elif head.startswith(LFS_MAGIC) or (what and left and (is_web_page(head) or not header)):
+            raise CorruptRecordError(f"the file looks like {what}.", plain.name, 0, 0)
+        else:
+            return
+        if header >= own_header:
+            return
+        problem = f"it has a header of {own_header:,} bytes, but header_bytes is {header:,}"
+        if left and self.on_remainder == "raise":
+            raise CorruptRecordError(f"{problem}. It looks like {what}.", plain.name, 0, 0)
+        warnings.warn(
+            f"{printable(plain.name)}: {problem}, so its header is read as data. It looks like "
+            f"{what}.",
+            stacklevel=2,
+        )
+
+    def _count(self, plain: Storage, header: int) -> int:
         """Bytes that fit nowhere are reported."""
-        count, left = self._divide(size)
-        what = foreign_format(head)
-        # Any bytes are valid records, except that nobody trains on an LFS pointer.
-        if what and (left or "LFS" in what):
-            raise CorruptRecordError(f"the file looks like {what}.", path, 0, 0)
+        count, left = self._divide(plain.size - header)
         if left < 0:
             raise CorruptRecordError(
-                f"the file has {size:,} bytes, and its header and footer alone take "
-                f"{size - left:,}. Check header_bytes and footer_bytes, or copy it again.",
-                path,
+                f"the file has {plain.size:,} bytes, and its header and footer alone take "
+                f"{plain.size - left:,}. Check header_bytes and footer_bytes, or copy it again.",
+                plain.name,
                 0,
                 0,
             )
@@ -85,33 +141,37 @@ class FixedFormat(Format):
                 f"only {left:,} of its {self.record_bytes:,} bytes are there. Check record_bytes, "
                 "header_bytes and footer_bytes, or copy the file again"
                 + (", or pass drop_remainder=True." if self.on_remainder == "raise" else "."),
-                path,
+                plain.name,
                 count,
-                self.header_bytes + count * self.hop_bytes,
+                header + count * self.hop_bytes,
             )
             if self.on_remainder == "raise":
                 raise partial
             warnings.warn(f"A partial record is dropped: {partial}", stacklevel=2)
         return count
 
-    def _divide(self, size: int) -> tuple[int, int]:
+    def _divide(self, after_header: int) -> tuple[int, int]:
         """The whole records, and the bytes over (or short) that no hop explains."""
-        body = size - self.header_bytes - self.footer_bytes
+        body = after_header - self.footer_bytes
         if body < self.record_bytes:
             return 0, body
         steps, left = divmod(body - self.record_bytes, self.hop_bytes)
         return steps + 1, left if self.hop_bytes == self.record_bytes else 0
 
     def compression_of(self, file: StoredFile, asked: str) -> str:
-        """No framing tells plain from compressed here, so the test is whether the file inflates."""
+        """No framing tells plain from compressed here, so the test is whether the file decodes."""
         magic = magic_of(file.head)
         if asked == AUTO:
             return self._guess(file, magic) if magic else PLAIN
-        if asked == PLAIN and magic and _trial(file, magic, _CERTAIN) == "sound":
+        if asked == PLAIN and magic in DEFLATES and _trial(file, magic, _CERTAIN) == "sound":
             raise misnamed(file.name, asked, magic, file.size)
-        if asked not in (PLAIN, magic):
-            raise misnamed(file.name, asked, magic, file.size)
-        return asked
+        if asked in (PLAIN, magic):
+            return asked
+        # Nothing would confirm a guess at a codec with no magic number, so those must be asked for.
+        for name in block_codecs_fitting(file.head):
+            if accepts(asked, name) and first_bytes(file, CODECS[name], 1):
+                return name
+        raise misnamed(file.name, asked, magic, file.size)
 
     def _guess(self, file: StoredFile, magic: str) -> str:
         outcome = _trial(file, magic, _UNLIKELY_BY_CHANCE)
@@ -119,7 +179,8 @@ class FixedFormat(Format):
             return magic
         if not has_strong_magic(file.head):
             return PLAIN
-        if outcome == "damaged" or self._divide(file.size)[1]:
+        header = self.header_bytes
+        if outcome == "damaged" or isinstance(header, str) or self._divide(file.size - header)[1]:
             return magic
         warnings.warn(
             f"{printable(file.name)} starts like {magic} data but does not inflate, so it is read "
@@ -131,7 +192,7 @@ class FixedFormat(Format):
 
 def _trial(file: StoredFile, compression: str, enough: int) -> str:
     """Inflate `enough` bytes or all there are: "sound", "damaged", or "nonsense" from the start."""
-    cursor = Cursor(file, CODECS[compression])
+    cursor = open_cursor(file, CODECS[compression])
     cursor.expected_end = enough
     try:
         while cursor.plain < enough:

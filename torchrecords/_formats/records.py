@@ -35,6 +35,12 @@ class Records:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def taken(self, rows: Ints) -> "Records":
+        """A copy of some of the records."""
+        return self.gathered(
+            [self.buffer], np.zeros_like(rows), self.starts[rows], self.sizes[rows]
+        )
+
     def joined(self) -> Bytes:
         """The records' bytes, in order and with nothing between them."""
         offsets = offsets_of(self.sizes)

@@ -6,14 +6,26 @@ from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
-from .._codecs.compression import AUTO, PLAIN, foreign_format, has_strong_magic, magic_of, misnamed
+from .._codecs.compression import (
+    AUTO,
+    CODECS,
+    PLAIN,
+    accepts,
+    block_codecs_fitting,
+    has_strong_magic,
+    magic_of,
+    misnamed,
+    parse_compression,
+)
+from .._codecs.cursor import first_bytes
 from .._errors import CorruptRecordError, RowError, StaleIndexError
 from .._kernels import seal_frames, walk_frames
 from .._kernels.arrays import Buffer, Bytes, Ints
 from .._kernels.crc import crc32c, mask
 from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
-from .._storage.base import StoredFile
-from .base import CHECKED, RECORDS, Bounds, Format
+from .._storage.base import Storage, StoredFile
+from .base import CHECKED, RECORDS, Bounds, Contents, Format
+from .foreign import foreign_format, is_no_shard, looks_like
 from .records import Place, Records
 
 _CHUNK, _REMOTE_CHUNK = 256 << 10, 8 << 20
@@ -42,23 +54,23 @@ class TFRecordFormat(Format):
     framed = True
 
     def compression_of(self, file: StoredFile, asked: str) -> str:
-        head = file.head
         # Length CRC first: a plain file whose first record has 35,615 bytes starts as gzip does.
-        framed = stated_length(head) is not None
-        found = PLAIN if framed or not _is_compressed(head) else magic_of(head)
-        if asked == AUTO:
+        framed = stated_length(file.head) is not None
+        found = PLAIN if framed else _compression(file, asked)
+        if accepts(asked, found):
             return found
-        if asked != found:
-            if not framed and (what := foreign_format(head)):
-                raise CorruptRecordError(f"the file looks like {what}.", file.name, 0, 0)
-            raise misnamed(file.name, asked, found, file.size)
-        return found
+        if not framed and not found and (what := foreign_format(file.name, file.head)):
+            raise CorruptRecordError(f"the file looks like {what}.", file.name, 0, 0)
+        raise misnamed(file.name, asked, found, file.size)
+
+    def is_stray(self, name: str, head: bytes) -> bool:
+        return is_no_shard(name, head)
 
     def index_kind(self, compression: str) -> str:
         return CHECKED if self.skip_damage else RECORDS
 
-    def count(self, path: str, size: int, head: bytes, indexed: int) -> int:
-        return indexed
+    def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
+        return listed
 
     def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
         arrays: list[Buffer] = [array for array, _ in directories]
@@ -90,9 +102,22 @@ class TFRecordFormat(Format):
         return Records(frames, starts + HEADER.size, sizes - FRAMING)
 
 
-def _is_compressed(head: bytes) -> bool:
+def _compression(file: StoredFile, asked: str) -> str:
+    """Of a file that does not start with a record."""
+    head = file.head
     # One plain file in 2,000 has a rare ZLIB header; a damaged one should not be called compressed.
-    return has_strong_magic(head) or (bool(magic_of(head)) and head[4:8] != bytes(4))
+    if has_strong_magic(head) or (magic_of(head) and head[4:8] != bytes(4)):
+        return magic_of(head)
+    if head == bytes(4):  # What Hadoop writes for no records, but also a plain file cut short.
+        said = parse_compression(file.name.rpartition(".")[2]) if asked == AUTO else asked
+        return next(
+            (name for name in ("HADOOP_SNAPPY", "HADOOP_LZ4") if accepts(said, name)), PLAIN
+        )
+    fitting = block_codecs_fitting(head)
+    for name in fitting:
+        if stated_length(first_bytes(file, CODECS[name], HEADER.size)) is not None:
+            return name
+    return asked if asked in fitting else PLAIN  # Its first block is damaged.
 
 
 def _misplaced(row: int, length: int | None) -> RowError:
@@ -122,7 +147,7 @@ def frame(payload: bytes) -> bytes:
     return b"".join((header, payload, FOOTER.pack(mask(crc32c(payload)))))
 
 
-def scan(source: Scannable, offsets: IO[bytes]) -> ScanResult:
+def scan(source: Scannable, offsets: IO[bytes], path: str = "") -> ScanResult:
     """Write the start of every record, and the end of the last. Payloads are not checked."""
     longest = chunk = _REMOTE_CHUNK if source.remote else _CHUNK
     starts = np.empty(longest // FRAMING + 1, np.int64)
@@ -142,7 +167,8 @@ def scan(source: Scannable, offsets: IO[bytes]) -> ScanResult:
         return ScanResult(count - 1, last, f"{needs}. {remedy('truncated')}")
     if not data:
         return ScanResult(count, position)
-    return ScanResult(count, position, _describe_bad_header(source.read(position, 512), position))
+    problem = _describe_bad_header(path, source.read(position, 512), position)
+    return ScanResult(count, position, problem)
 
 
 def in_order(source: Scannable, path: str) -> Iterator[tuple[Place, bytes]]:
@@ -151,7 +177,7 @@ def in_order(source: Scannable, path: str) -> Iterator[tuple[Place, bytes]]:
     while header := source.read(position, 512):
         place, length = Place(path, number, position), stated_length(header)
         if length is None or length > MAX_RECORD:
-            raise CorruptRecordError(_describe_bad_header(header, position), *place)
+            raise CorruptRecordError(_describe_bad_header(path, header, position), *place)
         framed = source.read(position, length + FRAMING)
         payload = framed[HEADER.size : -FOOTER.size]
         if frame(payload) != framed:
@@ -161,29 +187,17 @@ def in_order(source: Scannable, path: str) -> Iterator[tuple[Place, bytes]]:
         number, position = number + 1, position + len(framed)
 
 
-def _describe_bad_header(data: bytes, position: int) -> str:
+def _describe_bad_header(path: str, data: bytes, position: int) -> str:
     if length := stated_length(data):
         return f"it has {length:,} bytes, and the limit is {MAX_RECORD:,}. Write smaller records."
-    if position == 0 and (what := looks_like(data)):
+    if position == 0 and (what := looks_like(path, data)):
         return f"this is not a TFRecord file. It looks like {what}."
     if len(data) < HEADER.size:
         cut = f"the file ends {len(data)} bytes into a {HEADER.size}-byte header"
         return f"{cut}. {remedy('truncated or padded')}"
+    if position == 0 and block_codecs_fitting(data):
+        return "it starts as Snappy or LZ4 data does, but no record comes out. Copy the file again."
     state = "damaged" if position else "damaged or not a TFRecord file"
     return (
         f"its length does not match its CRC. {remedy(state if any(data) else 'padded with zeros')}"
     )
-
-
-def looks_like(head: bytes) -> str | None:
-    """What a file that does not start with a record may be."""
-    if what := foreign_format(head):
-        return what
-    if has_strong_magic(head):
-        return f"{magic_of(head)} data inside other compression: decompress it once"
-    if head and all(byte >= 32 or byte in b"\t\n\r" for byte in head):
-        return "text: check the path or the glob"
-    # TensorFlow's Snappy blocks start with their size, big-endian, and no block reaches 16 MiB.
-    if len(head) > 8 and head[0] == 0 and any(head[2:4]) and head[4]:
-        return "Snappy, which is not supported: write it again as GZIP"
-    return None

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._codecs.checkpoints import PAGE, Sections
-from .._codecs.compression import CODECS
+from .._codecs.compression import CODECS, DEFLATES
 from .._formats.base import Contents
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c
@@ -174,6 +174,7 @@ class Index:
         _require(pages == -(-summary.plain_size // PAGE), "page_crcs does not cover the data")
         points = self.sections["checkpoints"].view("<i8").reshape(-1, 4)
         _require(points[:1].tolist() == [[0, 0, STREAM_END, 0]], "no first checkpoint")
+        _require(len(points) == 1 or summary.compression in DEFLATES, "an unusable checkpoint")
         lowest = [1, 1, STREAM_END, 0]
         highest = [summary.plain_size, summary.stored_end, 7, len(self.sections["histories"])]
         _require(((lowest <= points[1:]) & (points[1:] <= highest)).all(), "a stray checkpoint")

@@ -9,18 +9,25 @@ from typing import IO
 
 import numpy as np
 
-from .._codecs.checkpoints import InflateScan, sound_prefix
-from .._codecs.compression import CODECS
+from .._codecs.checkpoints import CUT_SHORT, InflateScan, sound_prefix
+from .._codecs.compression import CODECS, DEFLATES, Deflate
 from .._codecs.inflated import Inflated
 from .._errors import CorruptRecordError
 from .._formats import tfrecord
 from .._formats.base import CHECKED, RECORDS
+from .._formats.foreign import looks_like
 from .._formats.salvage import Damage, salvage
 from .._kernels import KERNELS
 from .._kernels.arrays import Bytes
 from .._storage.base import Storage, StoredFile
 from .._storage.mapping import map_file
 from .file import Summary
+
+OTHER_FORMAT = "it looks like "  # How a summary's fault starts if the file holds no records at all.
+_NOT_CLOSED = (
+    "after a whole record, as when a file was flushed but not closed. Let its writer finish, or "
+    'pass on_corrupt="skip" to use the records so far.'
+)
 
 Report = Callable[[float], None]  # Told which fraction of a file is done. Raising stops the work.
 
@@ -67,17 +74,18 @@ def scan_file(
     summary = Summary(file.fingerprint, compression, file.size, file.size, checked=kind == CHECKED)
     if not compression:
         if kind == CHECKED:
-            _check_records(watched, spools)
+            summary = _check_records(watched, summary, spools)
         else:
-            _raise_problem(file, tfrecord.scan(watched, spools["offsets"]))
+            _raise_problem(file, tfrecord.scan(watched, spools["offsets"], file.name))
     elif kind == CHECKED:
         summary = _inflate_what_is_sound(watched, summary, spools)
         codec, sections = CODECS[compression], spools.mapped()
-        _check_records(Inflated(watched, codec, *summary.extent, sections), spools)
+        plain = Inflated(watched, codec, *summary.extent, sections)
+        summary = _check_records(plain, summary, spools)
     else:
         summary = _inflate(watched, summary, spools, with_records=kind == RECORDS)
     file.confirm()
-    return replace(summary, dense=KERNELS == "native" or not compression)
+    return replace(summary, dense=KERNELS == "native" or compression not in DEFLATES)
 
 
 def _raise_problem(file: Storage, result: tfrecord.ScanResult) -> None:
@@ -88,8 +96,10 @@ def _raise_problem(file: Storage, result: tfrecord.ScanResult) -> None:
 def _inflate(file: Storage, summary: Summary, spools: Spools, with_records: bool) -> Summary:
     scan = InflateScan(file, CODECS[summary.compression], spools)
     if with_records:
-        result = tfrecord.scan(scan, spools["offsets"])
-        if scan.fault:
+        result = tfrecord.scan(scan, spools["offsets"], file.name)
+        if scan.fault and scan.fault.endswith(CUT_SHORT) and result.records and not result.problem:
+            result = result._replace(problem=f"{scan.fault}, {_NOT_CLOSED}")
+        elif scan.fault:
             result = result._replace(problem=f"{scan.fault}. {tfrecord.remedy('damaged')}")
         _raise_problem(file, result)
     scan.finish()
@@ -108,7 +118,7 @@ def _inflate_what_is_sound(file: Storage, summary: Summary, spools: Spools) -> S
     scan = InflateScan(file, codec, spools)
     scan.finish()
     fault, end = scan.fault or "", file.size
-    if scan.invalid_after is not None:
+    if scan.invalid_after is not None and isinstance(codec, Deflate):
         # An inflater that fails drops the output of its last call. Cut short, it keeps all of it.
         end = sound_prefix(file, codec, max(0, scan.invalid_after - 1))
         spools.close()
@@ -117,8 +127,9 @@ def _inflate_what_is_sound(file: Storage, summary: Summary, spools: Spools) -> S
     return replace(summary, plain_size=scan.size, stored_end=end, fault=fault)
 
 
-def _check_records(storage: Storage, spools: Spools) -> None:
+def _check_records(storage: Storage, summary: Summary, spools: Spools) -> Summary:
     """Sound files keep the compact `offsets`; the others need each record's start and end."""
+    what = looks_like(storage.name, storage.read(0, 512))
     spools["offsets"].write(bytes(8))
     for piece in salvage(storage):
         if isinstance(piece, Damage):
@@ -131,3 +142,6 @@ def _check_records(storage: Storage, spools: Spools) -> None:
     spools[keep].flush()
     spools[drop].close()
     del spools[drop]
+    if what and keep == "extents" and not spools[keep].tell():
+        return replace(summary, fault=OTHER_FORMAT + what)
+    return summary

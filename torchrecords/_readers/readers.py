@@ -31,7 +31,8 @@ class _Reader:
     def __init__(
         self, files: Files, opener: Opener, container: str, name: str, options: StorageOptions
     ) -> None:
-        self._position = share(Position(locate_files(files, options), opener), container, name)
+        locations = locate_files(files, options, opener.format.is_stray)
+        self._position = share(Position(locations, opener), container, name)
         self._require_own_process()
 
     def read(self) -> Entry:
@@ -127,7 +128,7 @@ class FixedLengthRecordReader(_Reader):
         files: Files,
         record_bytes: int,
         *,
-        header_bytes: int = 0,
+        header_bytes: int | str = 0,
         footer_bytes: int = 0,
         hop_bytes: int = 0,
         encoding: str | None = "auto",

@@ -4,21 +4,22 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 from .._errors import printable
 from .jobs import run_all
 from .location import Location, Path, StorageOptions, is_url, public_name, spelled
+from .strays import StrayTest, side_files, unfinished
 from .trees import LocalTree, RemoteTree
 
 Files = Path | Iterable[Path]
-StrayTest = Callable[[str, bytes], bool]  # Of a file's name and its first bytes.
 
 TEXT_INDEX_SUFFIXES = (".idx", ".index", ".tfindex", ".tfidx")
 _SIDECAR_SUFFIXES = (".crc", ".json", ".labels.txt", "_$folder$", *TEXT_INDEX_SUFFIXES)
 _SIDECAR_NAMES = re.compile(r"_SUCCESS|_(started|committed)_.*|LICENSE|README(\.\w+)?")
+_MOST_NAMED = 12
 _SHARD_SPEC = re.compile(r"(.*)@(\d{1,6})(\.[^/]*)?")
 _SHARD_NAME = re.compile(r"(.*)-(\d{5,6})-of-(\d{5,6})(\D[^/]*)?")
 
@@ -27,13 +28,19 @@ def shard_name(stem: str, number: int, count: int, suffix: str = "") -> str:
     return f"{stem}-{number:05d}-of-{count:05d}{suffix}"
 
 
-def list_files(files: Files, options: StorageOptions = None, *, whole: bool = False) -> list[str]:
+def list_files(
+    files: Files,
+    options: StorageOptions = None,
+    *,
+    whole: bool = False,
+    is_stray: StrayTest | None = None,
+) -> list[str]:
     """`whole` is for files that are records themselves: none is a sidecar, and folders nest."""
     patterns: Iterable[Any] = [files] if isinstance(files, str | bytes | os.PathLike) else files
     if isinstance(patterns, set | frozenset):
         patterns = sorted(map(spelled, patterns))  # A set's order differs from rank to rank.
     texts = list(map(spelled, patterns))
-    jobs = [partial(_expand, text, options, whole) for text in texts]
+    jobs = [partial(_expand, text, options, whole, is_stray) for text in texts]
     paths = [path for found in run_all(jobs, any(map(is_url, texts))) for path in found]
     if not paths:
         raise FileNotFoundError("files is empty. Pass a path, a glob, a directory or a list.")
@@ -43,10 +50,12 @@ def list_files(files: Files, options: StorageOptions = None, *, whole: bool = Fa
 def locate_files(
     files: Files, options: StorageOptions = None, is_stray: StrayTest | None = None
 ) -> list[Location]:
-    return [Location.of(path, options) for path in list_files(files, options)]
+    return [Location.of(path, options) for path in list_files(files, options, is_stray=is_stray)]
 
 
-def _expand(pattern: str, options: StorageOptions, whole: bool) -> list[str]:
+def _expand(
+    pattern: str, options: StorageOptions, whole: bool, is_stray: StrayTest | None
+) -> list[str]:
     if os.path.exists(pattern) and not os.path.isdir(pattern):
         return [pattern]
     tree = RemoteTree(options) if is_url(pattern) else LocalTree()
@@ -65,8 +74,36 @@ def _expand(pattern: str, options: StorageOptions, whole: bool) -> list[str]:
         raise FileNotFoundError(f"No data file matches '{shown}'. {remedy}")
     if kind and folders:
         warnings.warn(f"Only the files directly in '{shown}' are read. {nested}", stacklevel=2)
+    paths = _without_strays(paths, pattern, options, is_stray)
     _warn_of_gaps(paths)
     return paths
+
+
+def _without_strays(
+    paths: list[str], pattern: str, options: StorageOptions, is_stray: StrayTest | None
+) -> list[str]:
+    shown = printable(public_name(pattern))
+    drafts = unfinished(paths, pattern)
+    paths = [path for path in paths if path not in drafts]
+    if not paths:
+        raise FileNotFoundError(
+            f"'{shown}' holds only unfinished output: {_some_of(drafts)}. Let its writer finish, "
+            "or name the files outright."
+        )
+    others = side_files(paths, options, is_stray) if is_stray else set()
+    reasons = {"unfinished output": drafts, "no record files": others}
+    if notes := [f"as {why}, {_some_of(left)}" for why, left in reasons.items() if left]:
+        warnings.warn(
+            f"Left out of '{shown}': {'; '.join(notes)}. A file that is named outright is read.",
+            stacklevel=2,
+        )
+    return [path for path in paths if path not in others]
+
+
+def _some_of(paths: set[str]) -> str:
+    names = [printable(public_name(path)) for path in sorted(paths)[:_MOST_NAMED]]
+    more = f" and {len(paths) - len(names):,} more" if len(paths) > len(names) else ""
+    return ", ".join(names) + more
 
 
 def _is_sidecar(name: str) -> bool:

@@ -1,0 +1,73 @@
+"""Decoding a block that is in memory, with the libraries of the [codecs] extra.
+
+Bad data raises ValueError. No size that a block states is allocated unless it could be true.
+"""
+
+import threading
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Buffer, Bytes, Ints, new_buffer
+
+# The most that one stored byte can stand for.
+_SNAPPY_GROWTH, _LZ4_GROWTH = 22, 255
+
+_per_thread = threading.local()
+
+
+def library(module: str, codec: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ImportError(
+            f"{codec} data needs the package {module}. Install torchrecords with its [codecs] "
+            "extra."
+        ) from None
+
+
+def snappy_block(block: Buffer, most: int) -> Bytes:
+    cramjam = library("cramjam", "Snappy")
+    try:
+        size = cramjam.snappy.decompress_raw_len(block)
+        if size > min(most, _SNAPPY_GROWTH * len(block)):
+            raise ValueError(f"a block claims {size:,} bytes")
+        return np.frombuffer(cramjam.snappy.decompress_raw(block), np.uint8)
+    except cramjam.DecompressionError as error:
+        raise ValueError(str(error)) from None
+
+
+def lz4_block(block: Buffer, most: int) -> Bytes:
+    cramjam = library("cramjam", "LZ4")
+    out = new_buffer(min(most, _LZ4_GROWTH * len(block)))
+    try:
+        return out[: cramjam.lz4.decompress_block_into(block, out, len(out))]
+    except cramjam.DecompressionError as error:
+        raise ValueError(str(error)) from None
+
+
+def brotli_block(block: Buffer, most: int) -> Bytes:
+    cramjam = library("cramjam", "Brotli")
+    out = new_buffer(most)
+    try:
+        return out[: cramjam.brotli.decompress_into(block, out)]
+    except cramjam.DecompressionError as error:
+        raise ValueError(str(error)) from None
+
+
+def zstandard_blocks(buffer: Bytes, starts: Ints, sizes: Ints, decoded: Ints) -> Bytes:
+    """The frames in some ranges, which must have these decoded sizes, decoded back to back."""
+    zstd = library("zstandard", "Zstandard")
+    if not decoded.all():  # zstandard takes a size of 0 to mean that it is unknown.
+        starts, sizes, decoded = (column[decoded > 0] for column in (starts, sizes, decoded))
+    if not len(decoded):
+        return new_buffer(0)
+    if not hasattr(_per_thread, "zstandard"):
+        _per_thread.zstandard = zstd.ZstdDecompressor()
+    frames = zstd.BufferWithSegments(buffer, np.stack([starts, sizes], axis=1).tobytes())
+    try:
+        plain = _per_thread.zstandard.multi_decompress_to_buffer(frames, decoded.tobytes())
+    except zstd.ZstdError as error:
+        raise ValueError(str(error)) from None
+    return np.frombuffer(bytearray().join(plain), np.uint8)
