@@ -1,7 +1,6 @@
 """The index file, as `docs/formats.md` specifies it."""
 
 import json
-import os
 import shutil
 import struct
 from dataclasses import asdict, dataclass, fields
@@ -16,7 +15,7 @@ from .._formats.base import Contents
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c
 from .._kernels.inflater import STREAM_END
-from .._storage.mapping import map_file
+from .._storage.mapping import MappedFile, OverwrittenError, reading
 
 MAGIC = b"\x89TRINDEX"
 VERSION = 1
@@ -90,8 +89,9 @@ class Index:
     header, and whoever meets such a failure asks `is_sound`.
     """
 
-    def __init__(self, data: Bytes, path: str = "") -> None:
-        self.path = path
+    def __init__(self, data: Bytes, file: MappedFile | None = None) -> None:
+        self.path = file.path if file else ""
+        self.files = [file] if file else []  # For `reading`, around any use of the sections.
         self.sections: dict[str, Bytes] = {}
         self._crcs: dict[str, int] = {}
         try:
@@ -106,11 +106,24 @@ class Index:
 
     @classmethod
     def load(cls, path: str) -> "Index":
-        with open(path, "rb", buffering=0) as file:
-            return cls(map_file(file.fileno(), os.fstat(file.fileno()).st_size), path)
+        file = MappedFile(path)
+        try:
+            with reading([file]):
+                return cls(file.data, file)
+        except OverwrittenError:
+            raise UnusableIndexError("it is being written") from None
+
+    def note_renaming(self, path: str) -> None:
+        self.path = path
+        for file in self.files:
+            file.path = path
 
     def is_sound(self) -> bool:
-        return all(map(self._matches, self.sections))
+        try:
+            with reading(self.files):
+                return all(map(self._matches, self.sections))
+        except OverwrittenError:
+            return False
 
     @cached_property
     def was_sound(self) -> bool:

@@ -11,6 +11,7 @@ from .._kernels.arrays import Ints
 from .._kernels.frames import FRAMING, HEADER, MAX_RECORD, stated_length
 from .._storage.access import gather
 from .._storage.base import Ranges, StoredFile
+from .._storage.mapping import reading
 from .._storage.publish import published
 from .file import Index, Summary
 from .scan import Spools
@@ -22,7 +23,7 @@ _LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
 def export_text(index: Index, path: str) -> None:
     bounds, stride = index.bounds
     numbers, step = bounds.view("<i8"), stride // 8
-    with published(path) as draft, open(draft, "w", encoding="ascii") as out:
+    with published(path) as draft, reading(index.files), open(draft, "w", encoding="ascii") as out:
         for first in range(0, index.records, _LINES_AT_ONCE):
             at = np.arange(first, min(first + _LINES_AT_ONCE, index.records)) * step
             pairs = zip(numbers[at].tolist(), numbers[at + 1].tolist(), strict=True)

@@ -15,6 +15,7 @@ from .._sources.opening import Opener
 from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.location import Location
+from .._storage.mapping import reading
 
 _STATE_VERSION = 1
 _BUFFER_RECORDS, _BUFFER_BYTES = 1024, 1 << 20
@@ -45,8 +46,9 @@ class _File:
         assert index and self.fault
         if not len(index.damage):
             return index.records
-        start = int(index.damage[0, 0])
-        count = int(np.searchsorted(index.bounds[0].view("<i8")[::2], start))
+        with reading(index.files):
+            start = int(index.damage[0, 0])
+            count = int(np.searchsorted(index.bounds[0].view("<i8")[::2], start))
         if start < (self.fault.offset or 0):
             problem = "it is damaged, and so is the file further on. Copy the file again."
             self.fault = CorruptRecordError(problem, self._name, count, start)
