@@ -1,5 +1,6 @@
 import importlib
 import os
+import pkgutil
 import socket
 import sys
 
@@ -37,7 +38,7 @@ def kernels(request, monkeypatch):
     for name in ("TFRecordDataset", "TFRecordReader", "TFRecordWriter", "RecordLoader"):
         getattr(tr, name)  # Modules imported later would keep the twins.
     twins = {"KERNELS": "python"}
-    for name in ("examples", "frames", "inflater", "permutation", "ranges"):
+    for name in {found.name for found in pkgutil.iter_modules(_kernels.__path__)} - {"_native"}:
         module = vars(importlib.import_module(f"torchrecords._kernels.{name}"))
         twins |= {kernel: module[kernel] for kernel in _kernels.__all__ if kernel in module}
     natives = {name: getattr(_kernels, name) for name in twins}

@@ -14,21 +14,26 @@ from .highway import hash_ranges
 from .inflater import BlockInflater
 from .keys import find_keys
 from .mapping import Mapping
+from .packing import arrange_groups, plan_groups
 from .permutation import permute_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
+from .search import search_sorted
 
 __all__ = [
     "BlockInflater",
     "Mapping",
+    "arrange_groups",
     "copy_ranges",
     "find_header",
     "find_keys",
     "hash_ranges",
     "parse_examples",
     "permute_in_place",
+    "plan_groups",
     "read_ranges",
     "read_varints",
     "seal_frames",
+    "search_sorted",
     "split_bytes",
     "unwrap_chunks",
     "walk_frames",

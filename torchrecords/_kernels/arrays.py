@@ -1,6 +1,7 @@
 """The array types that every layer passes around."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,24 @@ def runs_of(values: Array) -> Ints:
     edges = np.ones(len(values) + 1, bool)
     np.not_equal(values[1:], values[:-1], out=edges[1:-1])
     return np.flatnonzero(edges)
+
+
+def rows_by_value(values: Ints) -> Iterator[tuple[int, Ints | slice]]:
+    """Each distinct value in ascending order, and the rows that hold it."""
+    if len(runs_of(values)) == 2:
+        yield int(values[0]), slice(None)
+        return
+    order = np.argsort(narrowed(values), kind="stable")  # A radix sort, if they are small.
+    for start, stop in pairwise(runs_of(values[order]).tolist()):
+        yield int(values[order[start]]), order[start:stop]
+
+
+def distinct(values: Ints) -> Ints:
+    """As `np.unique`, which in some versions of NumPy takes ten times as long."""
+    ordered = np.sort(values)
+    return ordered[runs_of(ordered)[:-1]]
+
+
+def narrowed(counts: Ints) -> Array:
+    """Integers that are not negative, in the smallest type that holds them."""
+    return counts.astype(np.min_scalar_type(counts.max(initial=0)))

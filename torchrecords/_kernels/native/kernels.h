@@ -94,7 +94,35 @@ void hash_ranges(const uint8_t *buffer, Ranges ranges, uint64_t *out);
 
 #define ROUNDS 6
 
+static inline uint64_t scramble(uint64_t value, uint64_t key) {
+    value = (value ^ key) * 0x9e3779b97f4a7c15u;
+    return (value ^ value >> 32) * 0xd6e8feb86659fd93u >> 32;
+}
+
 void permute_in_place(uint64_t *values, size_t count, uint64_t size, const uint64_t *key);
+
+/* search.c */
+
+void search_sorted(const int64_t *edges, size_t size, const int64_t *values, size_t count,
+                   int64_t *out);
+
+/* packing.c. Unless records are split, no length may be above the capacity. `scratch` has room for
+ * twice the records of the largest group. */
+
+enum { WHOLE, SPLIT, BUCKETS };
+
+#define MOST_RECORDS (1 << 20) /* in a group */
+
+typedef struct {
+    const int64_t *values;
+    size_t count;
+    int64_t capacity;
+    int method;
+} Lengths;
+
+size_t plan_groups(Lengths lengths, uint64_t *scratch, int64_t *ends, int64_t *counts);
+int64_t arrange_groups(Lengths lengths, uint64_t *scratch, const int64_t *edges,
+                       const int64_t *counts, const uint64_t *salts, size_t groups, int64_t *out);
 
 /* varints.c */
 

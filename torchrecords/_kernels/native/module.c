@@ -6,8 +6,10 @@ extern PyMethodDef examples_functions[];
 extern PyMethodDef frames_functions[];
 extern PyMethodDef highway_functions[];
 extern PyMethodDef keys_functions[];
+extern PyMethodDef packing_functions[];
 extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
+extern PyMethodDef search_functions[];
 
 static PyMethodDef *const tables[] = {
     chunks_functions,
@@ -15,8 +17,10 @@ static PyMethodDef *const tables[] = {
     frames_functions,
     highway_functions,
     keys_functions,
+    packing_functions,
     permutation_functions,
     ranges_functions,
+    search_functions,
 };
 
 static bool add_type(PyObject *module, PyObject *type) {

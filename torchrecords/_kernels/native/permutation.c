@@ -3,11 +3,6 @@
 
 #define AT_ONCE 8 /* One value's rounds wait for each other; several values' rounds overlap. */
 
-static inline uint64_t scramble(uint64_t value, uint64_t key) {
-    value = (value ^ key) * 0x9e3779b97f4a7c15u;
-    return (value ^ value >> 32) * 0xd6e8feb86659fd93u >> 32;
-}
-
 static inline void feistel(uint64_t *values, size_t count, uint64_t size, const uint64_t *key) {
     int bits = (64 - __builtin_clzll(size)) / 2;
     uint64_t mask = ((uint64_t)1 << bits) - 1, rows = (size + mask) >> bits;
