@@ -103,6 +103,11 @@ def open_numbered(files, **options):
     return tr.TFRecordDataset(files, {"id": tr.Feature("int64")}, **options)
 
 
+def source_of(dataset):
+    """The one way in which tests look inside a dataset: at its table of files."""
+    return dataset._stored.source
+
+
 def noise(size, seed=0):
     return (
         np.random.default_rng(seed).integers(16, size=size, dtype=np.uint8).tobytes()

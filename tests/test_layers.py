@@ -9,7 +9,8 @@ from tests.support import ROOT
 PACKAGE = ROOT / "torchrecords"
 LAYERS = [
     {"__init__", "__main__"},
-    {"_cli", "_readers", "_writer", "_tfds"},
+    {"_cli"},
+    {"_readers", "_writer", "_tfds"},
     {"_stream"},
     {"_datasets"},
     {"_batches"},

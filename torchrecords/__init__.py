@@ -8,8 +8,11 @@ __version__ = "1.0.0"
 from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexError
 
 if TYPE_CHECKING:
+    from ._batches.images import decode_image
     from ._batches.ragged import Ragged
-    from ._datasets.base import RecordDataset
+    from ._batches.serialized import parse_tensor
+    from ._datasets.array_record import ArrayRecordDataset
+    from ._datasets.base import RecordDataset, concat
     from ._datasets.files import FixedLengthRecordDataset, TFRecordDataset
     from ._datasets.infer import infer_features
     from ._datasets.mixed import MixedDataset
@@ -20,14 +23,14 @@ if TYPE_CHECKING:
     from ._sources.build import build_index
     from ._stream.iterable import IterableRecordDataset
     from ._stream.loader import RecordLoader
-    from ._tfds import load_tfds
+    from ._tfds.load import TFDSDataset, load_tfds
     from ._writer import TFRecordWriter
 
 # Each name is imported on first use, so that indexing, writing and the command line need no torch.
 _HOMES = {
     "KERNELS": "_kernels",
     "ArrayRecordDataset": "_datasets.array_record",
-    "TFDSDataset": "_tfds",
+    "TFDSDataset": "_tfds.load",
     "decode_image": "_batches.images",
     "parse_tensor": "_batches.serialized",
     "Feature": "_features.spec",
@@ -43,14 +46,16 @@ _HOMES = {
     "TFRecordWriter": "_writer",
     "WholeFileDataset": "_datasets.whole",
     "build_index": "_sources.build",
+    "concat": "_datasets.base",
     "infer_features": "_datasets.infer",
-    "load_tfds": "_tfds",
+    "load_tfds": "_tfds.load",
     "read_file": "_readers",
     "reset_container": "_readers",
 }
 
 __all__ = [
     "KERNELS",
+    "ArrayRecordDataset",
     "CorruptRecordError",
     "Feature",
     "FeatureError",
@@ -63,13 +68,17 @@ __all__ = [
     "RecordError",
     "RecordLoader",
     "StaleIndexError",
+    "TFDSDataset",
     "TFRecordDataset",
     "TFRecordReader",
     "TFRecordWriter",
     "WholeFileDataset",
     "build_index",
+    "concat",
+    "decode_image",
     "infer_features",
     "load_tfds",
+    "parse_tensor",
     "read_file",
     "reset_container",
 ]

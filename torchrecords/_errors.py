@@ -76,10 +76,16 @@ class FeatureError(RecordError):
 class RowError(Exception):
     """A fault in one row of a batch, from a layer that does not know where the row came from."""
 
-    def __init__(self, row: int, problem: str, kind: type[RecordError] = FeatureError) -> None:
+    def __init__(self, row: int, problem: str, kind: type[Exception] = FeatureError) -> None:
         super().__init__(problem)
         self.row, self.problem, self.kind = int(row), problem, kind
 
     def at(self, row: int) -> "RowError":
         """The same fault, in the numbering of the layer above."""
         return RowError(row, self.problem, self.kind)
+
+    def placed(self, place: tuple[str, int, int] | None) -> Exception:
+        """The error for the user, given the row's file, record and offset."""
+        if issubclass(self.kind, RecordError):
+            return self.kind(self.problem, *(place or ()))
+        return self.kind(str(RecordError(self.problem, *(place or ()))))

@@ -231,4 +231,3 @@ def test_threads_share_a_dataset(tmp_path, options):
     wanted = np.random.default_rng(0).integers(400, size=(200, 5)).tolist()
     with ThreadPoolExecutor(8) as pool:
         assert [ids([batch]) for batch in pool.map(records.read_batch, wanted)] == wanted
-    assert (records._table.shard(0).file._mapping is not None) == ("mmap" in options)

@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 
 import torchrecords as tr
-from tests.support import ids, numbered, open_numbered, plain
+from tests.support import ids, numbered, open_numbered, plain, source_of
 
 SIZE = 101
 
@@ -100,9 +100,9 @@ def test_naming_the_saved_epoch_keeps_the_resume_and_another_drops_it(dataset, t
 @pytest.mark.parametrize("shuffle", ["global", "window"])
 def test_resuming_reads_no_consumed_record(dataset, shuffle, monkeypatch):
     seen, state = consume(loaders(dataset, 2, shuffle=shuffle), 7)
-    read, asked = dataset._source.read, []
+    read, asked = source_of(dataset).read, []
     monkeypatch.setattr(
-        dataset._source,
+        source_of(dataset),
         "read",
         lambda numbers, *rest: asked.extend(numbers) or read(numbers, *rest),
     )

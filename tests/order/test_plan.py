@@ -47,7 +47,7 @@ def test_the_orders_are_a_format():
     assert start(10**9, "window") == [384696541, 743136982, 554991082, 199304657]
     drawn = [
         (s, rows.tolist(), r.tolist())
-        for s, rows, r in draw(np.arange(8), [3, 5000], [0.5, 0.5], 7)
+        for s, rows, r, _ in draw(np.arange(8), [3, 5000], [0.5, 0.5], 7)
     ]
     assert drawn == [(0, [0, 2, 4, 7], [2, 0, 1, 2]), (1, [1, 3, 5, 6], [2050, 3104, 4453, 2418])]
 
@@ -57,8 +57,8 @@ def lane(plan, rank, worker):
     count, found = plan.count(rank, worker), []
     while len(found) < count:
         window = plan.window(rank, worker, len(found))
-        assert 0 < len(window.records) <= plan.geometry.window
-        found += window.records[window.picks].tolist()
+        assert 0 < len(window) <= plan.geometry.window
+        found += window.tolist()
     assert found == plan.records(rank, worker, 0, count).tolist()
     return found
 

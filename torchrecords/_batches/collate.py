@@ -1,30 +1,43 @@
-"""Making the stock DataLoader fast: light rows, and their entry in torch's default_collate."""
+"""What `__getitems__` returns, and its entries in torch's default_collate.
 
-from collections.abc import Callable, Iterator, MutableMapping, Sequence
+Light rows make the stock DataLoader fast, and the other types carry their layout to it.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data._utils.collate import collate, default_collate_fn_map
+from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
-from .._features.columns import concatenate, signature, take
-from .ragged import Ragged
-from .tensors import Batching, Sample, padded, to_batch, to_sample
-from .transport import for_the_trip
+from .._errors import RowError
+from .._features.columns import interleave, take
+from .._formats.records import Place
+from .._views.rows import Columns, are_alike
+from .by_keys import collate_by_keys, require_same_keys
+from .padding import padded
+from .ragged import Ragged, ragged_of
+from .tensors import Batching, Layout, Sample, to_batch, to_sample
 
 
 class Row(MutableMapping[str, Any]):
     """One record of a parsed batch. It becomes a sample of its own when anyone looks into it."""
 
-    __slots__ = ("_columns", "_number", "_sample")
+    __slots__ = ("_number", "_rows", "_sample")
 
-    def __init__(self, columns: dict[str, Any], number: int) -> None:
-        self._columns, self._number = columns, number
+    def __init__(self, rows: Columns, number: int) -> None:
+        self._rows, self._number = rows, number
         self._sample: dict[str, Any] | None = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Hugging Face's Trainer removes unused keys only from what passes for a dict."""
+        return dict
 
     def _opened(self) -> dict[str, Any]:
         if self._sample is None:
-            self._sample = to_sample(self._columns, self._number)
+            self._sample = to_sample(self._rows.column, self._number)
         return self._sample
 
     def __getitem__(self, key: str) -> Any:
@@ -51,72 +64,139 @@ class Row(MutableMapping[str, Any]):
         return repr(self._opened())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sample.of, (dict(self), _batching_of(self))
+        return Sample.of, (dict(self), batching_of(self))
 
     def copy(self) -> dict[str, Any]:
         return self._opened().copy()
 
 
+_rows_of, _number_of, _sample_of = map(operator.attrgetter, ("_rows", "_number", "_sample"))
+_open = operator.methodcaller("_opened")
+
+
+class Result:
+    """What a map returned, in a subclass of its type that says how to batch it."""
+
+    layout: Layout
+    locate: Callable[[], Place] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"layout": self.layout}
+
+
+class DictResult(Result, dict[Any, Any]):
+    def copy(self) -> "DictResult":
+        twin = DictResult(self)
+        vars(twin).update(vars(self))
+        return twin
+
+
+class TupleResult(Result, tuple[Any, ...]):
+    pass
+
+
+class ListResult(Result, list[Any]):
+    pass
+
+
+def as_result(value: Any, layout: Layout, locate: Callable[[], Place]) -> Any:
+    result: Result
+    if isinstance(value, Mapping):
+        result = DictResult(value)
+    elif hasattr(value, "_fields"):  # A named tuple cannot carry anything, but its parts can.
+        return type(value)(*(as_result(part, layout, locate) for part in value))
+    elif isinstance(value, tuple | list):
+        result = TupleResult(value) if isinstance(value, tuple) else ListResult(value)
+    else:
+        return value
+    result.layout, result.locate = layout, locate
+    return result
+
+
 def opened(sample: Any) -> Any:
-    return sample._opened() if type(sample) is Row else sample
+    return _open(sample) if type(sample) is Row else sample
 
 
-def transformed(sample: Any, transform: Callable[[Any], Any]) -> Any:
-    """A value that a transform moves unchanged into a new dict is still batched as declared."""
-    declared = {id(sample[key]): (sample[key], how) for key, how in _batching_of(sample).items()}
-    result = transform(sample)
-    if type(result) is not dict or not declared:
-        return result
-    kept = {key: declared[id(value)][1] for key, value in result.items() if id(value) in declared}
-    return Sample.of(result, kept)
-
-
-def _batching_of(sample: Any) -> dict[str, Batching]:
+def batching_of(sample: Any) -> Layout:
     sample = opened(sample)
     return sample.batching if isinstance(sample, Sample) else {}
 
 
-def _collate(samples: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
-    columns = _unopened_columns(samples)
-    if columns is not None:
-        return for_the_trip(to_batch(columns))
-    batching, batch = _batching_of(samples[0]), {}
-    for key in samples[0]:
+def collate_samples(samples: Sequence[Any]) -> Any:
+    """As `default_collate`, but a fault in one sample is a RowError, for the caller to locate."""
+    if isinstance(samples[0], Result | Row | Sample):
+        return _collate(samples)
+    return _torch_collate(samples)
+
+
+def _collate_and_locate(samples: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
+    try:
+        return _collate(samples)
+    except RowError as error:
+        sample = samples[error.row]
+        if type(sample) is Row:
+            raise _rows_of(sample).located(error.at(_number_of(sample))) from None
+        locate = sample.locate if isinstance(sample, Result) else None
+        raise error.placed(locate() if locate else None) from None
+
+
+def _collate(samples: Sequence[Any]) -> Any:
+    if (columns := _unopened_columns(samples)) is not None:
+        return to_batch(columns)
+    samples = list(map(opened, samples))
+    layouts = {id(s.layout): s.layout for s in samples if isinstance(s, Result)}
+    if layouts:
+        return collate_by_keys(samples, {k: v for one in layouts.values() for k, v in one.items()})
+    if any(isinstance(sample, Sample) and sample.is_mixed for sample in samples):
+        require_same_keys(samples, (), nested=True)
+    first, batch = samples[0], {}
+    for key in first:
         values = [sample[key] for sample in samples]
-        how = batching.get(key)
-        if (
-            how
-            and how.varies
-            and isinstance(values[0], torch.Tensor | Ragged)
-            and _has_rows(values)
-        ):
-            batch[key] = padded(Ragged._of(values), how)
-        elif how and (how.as_list or isinstance(values[0], list)):
-            batch[key] = padded(values, how)
-        else:
-            batch[key] = collate(values, collate_fn_map=collate_fn_map)
-    return for_the_trip(batch)
+        try:
+            batch[key] = _as_declared(values, batching_of(first).get(key), key)
+        except (RuntimeError, TypeError, ValueError):
+            if not isinstance(first, Sample) or first.fallback is None:
+                raise
+            batch[key] = collate_by_keys(values, first.fallback, (key,))
+    return batch
 
 
-def _has_rows(values: list[Any]) -> bool:
-    return getattr(values[0], "ndim", 1) > 0
+def _as_declared(values: list[Any], how: Batching | None, key: str) -> Any:
+    first = values[0]
+    has_rows = isinstance(first, Ragged) or (isinstance(first, torch.Tensor) and first.ndim > 0)
+    if how and how.varies and has_rows:
+        return padded(ragged_of(values), how.pad, (key,))
+    if how and (how.as_list or isinstance(first, list)):
+        return padded(values, how.pad, (key,))
+    return _torch_collate(values)
 
 
-def _unopened_columns(samples: Sequence[Any]) -> dict[str, Any] | None:
+def _torch_collate(values: Sequence[Any]) -> Any:
+    """In a worker torch would stack into named shared memory, which our transport never needs."""
+    functions = default_collate_fn_map
+    if functions.get(torch.Tensor) is collate_tensor_fn:
+        functions = {**functions, torch.Tensor: lambda tensors, **_: torch.stack(tensors)}
+    return collate(values, collate_fn_map=functions)
+
+
+def _unopened_columns(samples: Sequence[Any]) -> Any:
     """The batch straight from its columns, if every sample is a Row that nobody has opened."""
-    numbers = [row._number for row in samples if type(row) is Row and row._sample is None]
-    if len(numbers) < len(samples):
+    count = len(samples)
+    if set(map(type, samples)) != {Row} or list(map(_sample_of, samples)).count(None) < count:
         return None
-    rows, first = np.array(numbers), samples[0]._columns
-    if all([row._columns is first for row in samples]):  # noqa: C419 (a list is faster)
-        return dict(take(first, rows))
-    parents = {id(row._columns): row._columns for row in samples}
-    if any(signature(columns) != signature(first) for columns in parents.values()):
+    numbers = np.fromiter(map(_number_of, samples), np.int64, count)
+    parents = list(map(_rows_of, samples))
+    if parents.count(parents[0]) == count:
+        return take(parents[0].column, numbers)
+    by_id = {id(parent): parent.column for parent in parents}
+    if not are_alike(list(by_id.values())):
         return None
-    owners = np.array([id(row._columns) for row in samples])
-    places = [np.flatnonzero(owners == owner) for owner in parents]
-    parts = [take(columns, rows[at]) for columns, at in zip(parents.values(), places, strict=True)]
-    return dict(take(concatenate(parts), np.argsort(np.concatenate(places))))
+    owners = np.array(list(map(id, parents)))
+    places = [np.flatnonzero(owners == owner) for owner in by_id]
+    parts = [take(column, numbers[at]) for column, at in zip(by_id.values(), places, strict=True)]
+    return interleave(parts, places)
 
 
-default_collate_fn_map[Row] = default_collate_fn_map[Sample] = _collate
+default_collate_fn_map.update(
+    dict.fromkeys([Row, Sample, DictResult, TupleResult, ListResult], _collate_and_locate)
+)

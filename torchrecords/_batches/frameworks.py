@@ -36,7 +36,7 @@ def worker_result_queue() -> Any:
 
     A dataset has no say in how batches are sent, and a collate_fn may run after it.
     """
-    main_thread = sys._current_frames().get(threading.main_thread().ident or 0)  # noqa: SLF001
+    main_thread = sys._current_frames().get(threading.main_thread().ident or 0)
     for _, frame in _callers(main_thread):
         if frame.f_code.co_name == "_worker_loop":
             return frame.f_locals.get("data_queue")
@@ -137,7 +137,7 @@ def _take_unloaded_state(loop: Any, loader: object) -> Any:
     states = getattr(loop, "_combined_loader_states_to_load", None)
     if not states:
         return None
-    loaders = loop._combined_loader.flattened  # noqa: SLF001
+    loaders = loop._combined_loader.flattened
     stateful = [one for one in loaders if hasattr(one, "load_state_dict")]
     if len(stateful) != len(states) or loader not in stateful:
         return None

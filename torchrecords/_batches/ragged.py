@@ -24,17 +24,13 @@ class Ragged:
             raise ValueError(f"offsets needs one entry more than there are rows, got {offsets!r}.")
         self.values, self.offsets = values, offsets
 
-    @classmethod
-    def _of(cls, rows: Sequence[Any]) -> "Ragged":
-        return cls(_joined(rows), torch.tensor([0, *map(len, rows)]).cumsum(0))
-
     @property
     def lengths(self) -> torch.Tensor:
         return self.offsets.diff()
 
     def padded(self, value: Any = 0) -> torch.Tensor:
         """A dense tensor of shape (rows, longest, ...), filled up with `value`."""
-        rows = self._tight()
+        rows = _tight(self)
         values = rows.padded(value) if isinstance(rows, Ragged) else rows
         lengths = self.lengths
         longest = int(lengths.max()) if len(self) else 0
@@ -72,15 +68,28 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, row: int) -> Any:
-        row = range(len(self))[row]
-        return _between(self.values, *self.offsets[row : row + 2].tolist())
+    def __getitem__(self, row: int | slice) -> Any:
+        """One row, or for a slice a Ragged. Both are views, unless the slice has a step."""
+        chosen = range(len(self))[row]
+        if isinstance(chosen, int):
+            return _between(self.values, *self.offsets[chosen : chosen + 2].tolist())
+        if chosen.step == 1 or not chosen:
+            start = max(0, chosen.start)
+            return _between(self, start, start + len(chosen))
+        return ragged_of([self[number] for number in chosen])
 
     def __repr__(self) -> str:
         return f"Ragged(values={self.values!r}, offsets={self.offsets!r})"
 
-    def _tight(self) -> "torch.Tensor | Ragged":
-        return _between(self.values, int(self.offsets[0]), int(self.offsets[-1]))
+
+def ragged_of(rows: Sequence[Any]) -> Ragged:
+    values = _joined(rows)
+    device = (values.offsets if isinstance(values, Ragged) else values).device
+    return Ragged(values, torch.tensor([0, *map(len, rows)], device=device).cumsum(0))
+
+
+def _tight(ragged: Ragged) -> "torch.Tensor | Ragged":
+    return _between(ragged.values, int(ragged.offsets[0]), int(ragged.offsets[-1]))
 
 
 def _between(values: "torch.Tensor | Ragged", start: int, stop: int) -> "torch.Tensor | Ragged":
@@ -94,4 +103,4 @@ def _joined(parts: Sequence[Any]) -> "torch.Tensor | Ragged":
     if not isinstance(parts[0], Ragged):
         return torch.cat(list(parts))
     lengths = torch.cat([parts[0].offsets.new_zeros(1), *(part.lengths for part in parts)])
-    return Ragged(_joined([part._tight() for part in parts]), lengths.cumsum(0))
+    return Ragged(_joined([_tight(part) for part in parts]), lengths.cumsum(0))

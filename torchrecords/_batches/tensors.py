@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from .._features.columns import Column, Varying, take
+from .._features.columns import Varying, take
+from .._features.decoder import Path
 from .._features.dtypes import BFLOAT16
+from .._features.paths import leaves, name_of
+from .._features.shapes import Uneven
 from .._kernels.arrays import Array
+from .padding import padded
 from .ragged import Ragged
 
 
@@ -20,76 +24,68 @@ class Batching(NamedTuple):
     as_list: bool = False  # Tensors that differ in any axis, such as images.
 
 
+Layout = dict[str, Batching]  # By names such as "steps/action".
+
+
 class Sample(dict[str, Any]):
     """A dict that remembers how its variable-length and list values are batched."""
 
-    batching: dict[str, Batching]
+    batching: Layout = {}  # noqa: RUF012 (never changed in place)
+    fallback: Layout | None = None  # After a transform: for the values that torch cannot batch.
+    is_mixed = False  # Its companions in a batch may come from a dataset with other keys.
 
     @classmethod
-    def of(cls, values: dict[str, Any], batching: dict[str, Batching]) -> dict[str, Any]:
+    def of(cls, values: dict[str, Any], batching: Layout) -> dict[str, Any]:
         if not batching:
             return values
         sample = cls(values)
         sample.batching = batching
         return sample
 
-    def copy(self) -> dict[str, Any]:
-        return self.of(self, self.batching)
+    def copy(self) -> "Sample":
+        twin = Sample(self)
+        vars(twin).update(vars(self))
+        return twin
 
 
-def to_batch(column: Any) -> Any:
+def to_batch(column: Any, path: Path = ()) -> Any:
     """Shares the column's memory."""
     if isinstance(column, dict):
-        return {key: to_batch(inner) for key, inner in column.items()}
-    if isinstance(column, Varying):
-        return padded(_unpadded(column), _batching(column))
-    return _converted(column)
+        return {key: to_batch(inner, (*path, key)) for key, inner in column.items()}
+    if isinstance(column, np.ndarray) and not column.dtype.hasobject:
+        return _converted(column)
+    batching = _batching(column)
+    return padded(_unpadded(column), batching.pad if batching else None, path)
 
 
 def to_sample(column: Any, row: int) -> Any:
     """A copy, so that keeping one sample does not keep its batch."""
     if isinstance(column, dict):
         values = {key: to_sample(inner, row) for key, inner in column.items()}
-        special = {key: _batching(inner) for key, inner in column.items() if _is_special(inner)}
+        special = {key: how for key, inner in column.items() if (how := _batching(inner))}
         return Sample.of(values, special)
     if not isinstance(column, Varying):
         return _converted(column[row, ...].copy())
     start, stop = column.offsets[row : row + 2].tolist()
     if isinstance(column.values, Varying):
         return _unpadded(take(column.values, np.arange(start, stop)))
-    return _converted(column.values[start:stop].copy())
+    return _converted(np.asarray(column.values)[start:stop].copy())
 
 
-def padded(rows: Any, batching: Batching) -> Any:
-    """A Ragged or nested lists, made even if the feature asks for that."""
-    if batching.pad is None:
-        return rows
-    if isinstance(rows, Ragged):
-        return rows.padded(batching.pad)
-    level, shape = [rows], [len(rows)]
-    while level := [item for inner in level for item in inner if isinstance(item, list)]:
-        shape.append(max(map(len, level)))
-    return _filled(rows, shape, batching.pad)
+def layout_of(column: Any) -> Layout:
+    return {name_of(path): how for path, inner in leaves(column) if (how := _batching(inner))}
 
 
-def _filled(rows: Any, shape: list[int], pad: Any) -> Any:
-    if len(shape) == 1:
-        return rows + [pad] * (shape[0] - len(rows))
-    return [_filled(row, shape[1:], pad) for row in rows + [[]] * (shape[0] - len(rows))]
-
-
-def _is_special(column: Column) -> bool:
-    if isinstance(column, np.ndarray):
-        return column.dtype.hasobject and (
-            column.ndim > 1 or not isinstance(column[0], bytes | str)
-        )
-    return isinstance(column, Varying)
-
-
-def _batching(column: Any) -> Batching:
+def _batching(column: Any) -> Batching | None:
+    """None if torch's default suits the column."""
     if isinstance(column, Varying):
         return Batching(True, column.pad)
-    return Batching(False, as_list=column.ndim == 1)
+    if not isinstance(column, np.ndarray) or not column.dtype.hasobject:
+        return None
+    first = column.flat[0] if column.size else b""
+    if column.ndim == 1 and isinstance(first, bytes | str):
+        return None
+    return Batching(False, first.pad if isinstance(first, Uneven) else None, column.ndim == 1)
 
 
 def _unpadded(column: Any) -> Any:
@@ -103,7 +99,22 @@ def _unpadded(column: Any) -> Any:
 
 def _converted(array: Array) -> Any:
     if array.dtype.hasobject:
+        if array.size and isinstance(array.flat[0], Uneven):
+            return _each_converted(array.tolist())
         return array.tolist()
     if array.dtype.names == BFLOAT16.names:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def _each_converted(items: Any) -> Any:
+    """Copies, as several spans may hold one item."""
+    if isinstance(items, list):
+        return list(map(_each_converted, items))
+    return _converted(items.array.copy())
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy().view(BFLOAT16)
+    return tensor.numpy(force=True)

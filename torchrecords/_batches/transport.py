@@ -30,11 +30,6 @@ def speed_up_worker() -> None:
         _take_over_queue(os.getpid())
 
 
-def for_the_trip(batch: Any) -> Any:
-    speed_up_worker()
-    return batch
-
-
 @cache
 def _take_over_queue(process: int) -> None:
     if queue := worker_result_queue():

@@ -7,8 +7,8 @@ from .._sources.build import make_opener
 from .._sources.table import open_table
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
-from .base import SourceDataset, Transform
 from .infer import Features, example_decoder, require_features
+from .stored import SourceDataset, Transform
 
 
 class ArrayRecordDataset(SourceDataset):

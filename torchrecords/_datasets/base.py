@@ -1,182 +1,221 @@
-"""RecordDataset: the map-style interface, and its implementation over a RecordSource."""
+"""RecordDataset: the map-style face on a view, and the methods that make more views."""
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Dataset, default_collate
+from torch.utils.data import ConcatDataset, Dataset, Subset, default_collate
 
-from .._batches.collate import Row, opened, transformed
-from .._batches.tensors import to_batch, to_sample
-from .._batches.transport import for_the_trip
-from .._errors import RowError
-from .._features.columns import Column, between, resolved
-from .._features.decoder import Decoder, Payloads
-from .._formats.records import Place, Records
-from .._kernels.arrays import Ints
-from .._sources.source import ReadCost, RecordSource
+from .._arguments import integer
+from .._batches.rows import LEFT_OUT, batch_of, decoded, each_sample, samples_of
+from .._batches.steps import Map
+from .._batches.tensors import Batching
+from .._batches.transport import speed_up_worker
+from .._features.lookup import Query
+from .._formats.records import Place
+from .._kernels.arrays import Array
+from .._kernels.packing import BUCKETS, MOST_CAPACITY, SPLIT, WHOLE
+from .._order.choices import Prefix
+from .._views.bucketed import Bucketed
+from .._views.concatenated import Concatenated
+from .._views.mapped import Mapped
+from .._views.packed import Packed
+from .._views.protocol import Keys, View, source_of_variation
+from .._views.rows import Rows, locate
+from .._views.selected import Selected
+from .._views.spans import Spans
+from .._views.walk import build
+from .advice import Epoch, reader_that_advises, warn_if_parts_would_mix
+from .indices import checked_numbers, choice_for, one_index, random_parts
 
-Transform = Callable[[Any], Any]
+_COLUMN_AT_ONCE = 1 << 20
 
 
 class RecordDataset(Dataset[Any], ABC):
-    """A numbered sequence of records. Safe under threads, fork and spawn; small when pickled."""
+    """A numbered sequence of samples. Safe under threads, fork and spawn; small when pickled."""
 
+    # Nothing here calls a public method on `self`: a subclass may well have `self.split = "train"`.
     __module__ = "torchrecords"
-    _fetch_bytes = 2 << 20  # Worth reading at once. Parsed, integers take up to eight times that.
+
+    def __init__(self) -> None:
+        self._named_epoch = Epoch()
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def _as_view(self) -> View: ...
+
+    def __copy__(self) -> "RecordDataset":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _named_epoch=self._named_epoch.copy())
+        return twin
+
+    def __len__(self) -> int:
+        return len(self._as_view())
 
     def __getitem__(self, index: Any) -> Any:
-        numbers = self._numbers([_one_index(index)])
-        return opened(self._samples(self._fetch(numbers), 1)[0])
+        (sample,) = each_sample(decoded(self._rows([one_index(index)], by_loader=False)))
+        return None if sample is LEFT_OUT else sample
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
         """The samples, read and parsed together. DataLoader calls this."""
-        if self._overrides_getitem():
+        if _overrides_getitem(self):
             return [self[index] for index in indices]
-        numbers = self._numbers(indices)
-        return self._samples(self._fetch(numbers), len(numbers))
+        return samples_of(self._rows(indices, by_loader=True), light=True)
 
     def read_batch(self, indices: Iterable[Any]) -> Any:
-        """The batch that a DataLoader would make of these records."""
-        if self._overrides_getitem():
+        """The batch that a DataLoader would make of these samples."""
+        if _overrides_getitem(self):
             return default_collate(self.__getitems__(indices))
-        numbers = self._numbers(indices)
-        return self._batch(self._fetch(numbers), len(numbers))
+        return batch_of(self._rows(indices, by_loader=False))
 
     def locate(self, index: Any) -> Place:
-        """A record's (path, number in that file, offset in its uncompressed bytes)."""
-        return self._locate(int(self._numbers([_one_index(index)])[0]))
+        """The (path, number in that file, uncompressed offset) of a sample's first record."""
+        numbers = checked_numbers([one_index(index)], len(self))
+        return locate(self._as_view(), Keys.of(numbers, self._named_epoch.get()))
 
-    def _numbers(self, indices: Any) -> Ints:
-        given = np.asarray(indices if hasattr(indices, "__getitem__") else list(indices))
-        if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
-            raise TypeError(f"Indices must be a flat sequence of integers, got {indices!r:.80}.")
-        size, lowest = len(self), given.min(initial=0)
-        if len(given) and (lowest < -size or given.max() >= size):
-            wrong = lowest if lowest < -size else given.max()
-            raise IndexError(f"Index {wrong} is out of range for {size:,} records.")
-        numbers = given.astype(np.int64, copy=False)
-        return numbers % size if lowest < 0 else numbers
+    def set_epoch(self, epoch: int) -> None:
+        """For a stock DataLoader, whose persistent workers it reaches. A stream uses its own."""
+        self._named_epoch.set(integer("epoch", epoch))
 
-    def _overrides_getitem(self) -> bool:
-        return type(self).__getitem__ is not RecordDataset.__getitem__
+    def _rows(self, indices: Any, by_loader: bool) -> Rows:
+        speed_up_worker()
+        view, numbers = self._as_view(), checked_numbers(indices, len(self))
+        epoch = self._named_epoch.for_reading(view, len(numbers), by_loader)
+        return build(view, Keys.of(numbers, epoch), reader_that_advises(view))
 
-    @property
-    @abstractmethod
-    def _cost(self) -> ReadCost: ...
+    def select(self, which: Any) -> "RecordDataset":
+        """The samples that a slice, a range, indices or a boolean mask chooses."""
+        view = Selected(view_of(self), choice_for(which, len(self)))
+        return Derived(view, f"{self!r}.select({len(view):,} samples)")
 
-    @abstractmethod
-    def _identity(self) -> str:
-        """The same text for the same records, wherever the files are."""
-
-    @abstractmethod
-    def _locate(self, number: int) -> Place: ...
-
-    @abstractmethod
-    def _fetch(self, numbers: Ints) -> Any:
-        """Read and parse. It runs none of the user's code, so read-ahead threads may call it."""
-
-    @abstractmethod
-    def _between(self, fetched: Any, start: int, stop: int) -> Any:
-        """What `_fetch` would have returned for some neighbouring rows."""
-
-    @abstractmethod
-    def _samples(self, fetched: Any, count: int) -> list[Any]: ...
-
-    def _batch(self, fetched: Any, count: int) -> Any:
-        return for_the_trip(default_collate(self._samples(fetched, count))) if count else []
-
-
-def _one_index(index: Any) -> int:
-    if not hasattr(index, "__index__") or np.ndim(index):
-        raise TypeError(f"An index must be an integer, got {index!r:.80}. Use read_batch for many.")
-    number = operator.index(index)
-    if abs(number) >= 2**63:
-        raise IndexError(f"Index {number} is out of range.")
-    return number
-
-
-def require_record_dataset(dataset: object) -> None:
-    """For wrappers that read through `_fetch`, and so could not honour anything else."""
-    if not isinstance(dataset, RecordDataset):
-        raise TypeError(
-            f"Expected a torchrecords dataset, got {type(dataset).__name__}. To join data sets, "
-            "pass all their files to one, or use MixedDataset. To split one, choose among its "
-            "files, or give the Subset to a stock DataLoader."
-        )
-    if dataset._overrides_getitem():
-        raise TypeError(
-            f"{type(dataset).__name__} overrides __getitem__, which batched reads do not call. "
-            "Move that code into transform=."
+    def split(self, *fractions: float, seed: int = 0) -> tuple["RecordDataset", ...]:
+        """Disjoint random parts that cover the dataset, each in stored order."""
+        view, parts = view_of(self), random_parts(len(self), fractions, integer("seed", seed, None))
+        warn_if_parts_would_mix(view)
+        return tuple(
+            Derived(Selected(view, part), f"{self!r}.split({len(part):,} samples)")
+            for part in parts
         )
 
+    def column(self, key: str, *, lengths: bool = False) -> Array:
+        """A read-only array of each sample's value under `key`, or of that value's length."""
+        view = view_of(self)
+        if not isinstance(key, str):
+            raise TypeError(f"key must be a feature's name, such as 'steps/action', got {key!r}.")
+        if cause := source_of_variation(view):
+            raise ValueError(
+                f"After {cause} the samples depend on the epoch, so they have no column. Take the "
+                f"column of the dataset before {cause}."
+            )
+        lookup, size = view.column(Query(key, bool(lengths))), len(view)
+        firsts = range(0, max(1, size), _COLUMN_AT_ONCE)
+        pieces = [lookup.between(first, min(first + _COLUMN_AT_ONCE, size)) for first in firsts]
+        column: Array = np.concatenate(pieces, dtype=np.int64 if lengths else None)
+        column.flags.writeable = False
+        return column
 
-@cache
-def _keep_batch_memory() -> None:
-    """Stop glibc from giving each batch's memory back, only to fault it in again for the next.
+    def map(
+        self,
+        fn: Callable[..., Any],
+        *,
+        seed: int | None = None,
+        pad: Mapping[str | int, Any] | None = None,
+    ) -> "RecordDataset":
+        """Each sample as `fn(sample)`, or with a seed as `fn(sample, rng)`.
 
-    It keeps freed blocks up to the size of the largest it has had to unmap, so show it a large one.
-    """
-    np.empty(24 << 20, np.uint8)
+        In a stream `fn` runs on several threads. A result of None is left out of its batch. `pad`
+        gives the value to pad with for keys that differ in shape.
+        """
+        if not callable(fn):
+            raise TypeError(f"fn must be callable, got {fn!r}.")
+        if not isinstance(pad, Mapping | None):
+            raise TypeError(f"pad must be a dict from a key to its padding, got {pad!r}.")
+        layout = {str(key): Batching(True, value) for key, value in (pad or {}).items()}
+        step = Map(fn, None if seed is None else integer("seed", seed, None), layout=layout)
+        name = getattr(fn, "__name__", type(fn).__name__)
+        return Derived(Mapped(view_of(self), step, seed is not None), f"{self!r}.map({name})")
+
+    def pack(
+        self, key: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0
+    ) -> "RecordDataset":
+        """Records end to end in samples of `length` rows, with `segment_ids` and `positions`."""
+        length = _capacity("length", length, SPLIT if split else WHOLE)
+        view = Packed(view_of(self), key, length, bool(split), pad)
+        return Derived(view, f"{self!r}.pack({key!r}, {length}: {len(view):,} packs)")
+
+    def bucket(self, key: str | Sequence[str], tokens: int, *, pad: Any = 0) -> "RecordDataset":
+        """Whole padded batches of records of like length, with rows x longest at most `tokens`."""
+        view = Bucketed(view_of(self), key, _capacity("tokens", tokens, BUCKETS), pad)
+        return Derived(view, f"{self!r}.bucket({key!r}, {tokens}: {len(view):,} batches)")
+
+    def spans(
+        self, key: str | Sequence[str], offsets: Any, *, hop: int = 1, pad: bool = False
+    ) -> "RecordDataset":
+        """A sample for every `hop`th step of a sequence, with the steps at `offsets` from it."""
+        view = Spans(view_of(self), key, offsets, hop, pad)
+        return Derived(view, f"{self!r}.spans({key!r}: {len(view):,} samples)")
 
 
-class SourceDataset(RecordDataset):
-    """Records from a source, through a decoder, through the user's transform."""
+class Derived(RecordDataset):
+    """What the methods above return."""
 
-    def __init__(
-        self, source: RecordSource, decoder: Decoder | None, transform: Transform | None
-    ) -> None:
-        if transform is not None and not callable(transform):
-            raise TypeError(f"transform must be callable, got {transform!r}.")
-        self._source, self._decoder, self.transform = source, decoder, transform
-        _keep_batch_memory()
+    def __init__(self, view: View, description: str) -> None:
+        super().__init__()
+        self._view, self._description = view, description
 
-    def __len__(self) -> int:
-        return len(self._source)
+    def _as_view(self) -> View:
+        return self._view
 
     def __repr__(self) -> str:
-        parts = [repr(self._source), *[repr(self._decoder)] * bool(self._decoder)]
-        return f"{type(self).__name__}({len(self):,} records in {', '.join(parts)})"
+        return self._description
 
-    @property
-    def _cost(self) -> ReadCost:
-        return self._source.cost
 
-    def _identity(self) -> str:
-        return self._source.identity()
+def concat(datasets: Iterable[Dataset[Any]]) -> RecordDataset:
+    """The datasets end to end."""
+    given = listed(datasets)
+    if not given:
+        raise ValueError("concat needs at least one dataset.")
+    return Derived(Concatenated(list(map(view_of, given))), f"concat({given!r})")
 
-    def _locate(self, number: int) -> Place:
-        return self._source.locate(number)
 
-    def _fetch(self, numbers: Ints) -> Column:
-        return self._decode(self._source.read(numbers), numbers)
+def listed(datasets: Iterable[Dataset[Any]]) -> list[Dataset[Any]]:
+    if isinstance(datasets, Dataset):
+        raise TypeError("datasets must be a list of datasets, and this is one dataset.")
+    return list(datasets)
 
-    def _decode(self, records: Records, numbers: Ints) -> Column:
-        try:
-            columns: Column = resolved((self._decoder or Payloads())(records))
-            return columns
-        except RowError as error:
-            raise error.kind(error.problem, *self._locate(int(numbers[error.row]))) from None
 
-    def _between(self, fetched: Column, start: int, stop: int) -> Any:
-        return between(fetched, start, stop)
+def view_of(dataset: object) -> View:
+    """For whatever reads through a view, and so could not honour any other way of indexing."""
+    if not isinstance(dataset, RecordDataset | Subset | ConcatDataset):
+        raise TypeError(
+            "Expected a torchrecords dataset, or a Subset or ConcatDataset of such, got "
+            f"{type(dataset).__name__}."
+        )
+    if _overrides_getitem(dataset):
+        raise TypeError(
+            f"{type(dataset).__name__} overrides __getitem__, which batched reads do not call. "
+            "Move that code into map() or transform=."
+        )
+    view: View
+    if isinstance(dataset, Subset):
+        inner = view_of(dataset.dataset)
+        view = Selected(inner, choice_for(dataset.indices, len(inner), masks=False))
+    elif isinstance(dataset, ConcatDataset):
+        view = Concatenated(list(map(view_of, dataset.datasets)))
+    else:
+        view = dataset._as_view()
+    if len(dataset) > len(view):
+        raise TypeError(f"{type(dataset).__name__} overrides __len__. Repeat samples with select.")
+    return view if len(dataset) == len(view) else Selected(view, Prefix(range(len(dataset))))
 
-    def _samples(self, fetched: Column, count: int) -> list[Any]:
-        if self.transform is not None:
-            return [transformed(to_sample(fetched, row), self.transform) for row in range(count)]
-        if isinstance(fetched, dict):
-            return [Row(fetched, row) for row in range(count)]
-        if isinstance(fetched, np.ndarray) and fetched.dtype.hasobject:
-            return list(fetched.tolist())
-        return [to_sample(fetched, row) for row in range(count)]
 
-    def _batch(self, fetched: Column, count: int) -> Any:
-        if self.transform is not None:
-            return super()._batch(fetched, count)
-        return for_the_trip(to_batch(fetched))
+def _overrides_getitem(dataset: object) -> bool:
+    own = getattr(type(dataset), "__getitem__", None)
+    return own not in (RecordDataset.__getitem__, Subset.__getitem__, ConcatDataset.__getitem__)
+
+
+def _capacity(name: str, value: int, method: int) -> int:
+    if integer(name, value, 1) > MOST_CAPACITY[method]:
+        raise ValueError(f"{name} is {value:,}; the limit is {MOST_CAPACITY[method]:,}.")
+    return operator.index(value)

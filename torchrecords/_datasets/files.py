@@ -1,48 +1,19 @@
 """The map-style datasets over files of records."""
 
-import warnings
 from typing import Any
 
-from torch.utils.data import get_worker_info
-
 from .._arguments import integer
-from .._features.columns import Column
 from .._features.raw import RawDecoder
 from .._formats.fixed import FixedFormat
-from .._kernels.arrays import Ints
 from .._sources.build import make_opener, tfrecord_format
-from .._sources.table import RecordTable, open_table
+from .._sources.table import open_table
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
-from .base import SourceDataset, Transform
 from .infer import Features, example_decoder, require_features
-
-_LARGE = 8 << 20  # Plain bytes of compressed data, and bytes inflated in vain, worth a warning.
-
-
-class TableDataset(SourceDataset):
-    """Adds one warning, for random reads that mostly inflate what nobody asked for."""
-
-    _table: RecordTable
-    _warned = False
-
-    def _fetch(self, numbers: Ints) -> Column:
-        columns = super()._fetch(numbers)
-        meter = self._table.meter
-        if not self._warned and meter.inflated > _LARGE + 4 * meter.asked:
-            self._warned = True
-            worker = get_worker_info()
-            if self._table.compressed_bytes >= _LARGE and not (worker and worker.id):
-                warnings.warn(
-                    "Reading compressed files at random inflates far more than it uses. Faster: "
-                    'IterableRecordDataset(dataset, batch_size, shuffle="window"), or cache_dir= '
-                    "to keep a plain copy.",
-                    stacklevel=3,
-                )
-        return columns
+from .stored import SourceDataset, Transform
 
 
-class TFRecordDataset(TableDataset):
+class TFRecordDataset(SourceDataset):
     """The records of TFRecord files: as bytes, or with `features` as dicts of tensors.
 
     `features="auto"` infers them, feature lists included. `verify` checks each record's CRC as it
@@ -84,7 +55,7 @@ class TFRecordDataset(TableDataset):
         super().__init__(self._table, decoder, transform)
 
 
-class FixedLengthRecordDataset(TableDataset):
+class FixedLengthRecordDataset(SourceDataset):
     """Records of `record_bytes` each, every `hop_bytes`, between a header and a footer.
 
     With a NumPy `dtype` a sample is a tensor, or a dict of them if the dtype is structured.
@@ -92,7 +63,6 @@ class FixedLengthRecordDataset(TableDataset):
     """
 
     __module__ = "torchrecords"
-    _fetch_bytes = 8 << 20
 
     def __init__(
         self,

@@ -2,99 +2,100 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
+from torch.utils.data import Dataset
 
 from .._arguments import integer
-from .._formats.records import Place
-from .._kernels.arrays import Ints
-from .._order.mixing import draw
-from .._sources.source import ReadCost
-from .base import RecordDataset, require_record_dataset
-
-_Fetched = list[tuple[RecordDataset, Ints, Any]]  # Each source, its rows, and what it fetched.
+from .._batches.steps import Label
+from .._views.labelled import Labelled
+from .._views.mixed import AdvancingMixture, Mixture
+from .._views.protocol import View, descendants
+from .base import RecordDataset, listed, view_of
 
 
 class MixedDataset(RecordDataset):
-    """A fixed sequence of `length` draws, each from a source chosen in proportion to `weights`.
+    """`length` draws in each epoch, each from a source chosen in proportion to `weights`.
 
     A source runs through one shuffled pass after another. `length` defaults to the sources' total.
+    Every epoch has the same draws, or with `advance` the next ones; `weights` may then be a dict
+    from a first epoch to weights. `source_key` names a key for the source's number.
     """
 
     __module__ = "torchrecords"
 
     def __init__(
         self,
-        datasets: Sequence[RecordDataset],
-        weights: Sequence[float],
+        datasets: Iterable[Dataset[Any]],
+        weights: Sequence[float] | Mapping[int, Sequence[float]],
         *,
         length: int | None = None,
         seed: int = 0,
+        advance: bool = False,
+        source_key: str | None = None,
     ) -> None:
-        self._datasets, given = list(datasets), [float(weight) for weight in weights]
-        for dataset in self._datasets:
-            require_record_dataset(dataset)
-        if len(given) != len(self._datasets):
-            raise ValueError(f"Got {len(self._datasets)} datasets and {len(given)} weights.")
-        if not all(0 <= weight < math.inf for weight in given) or not any(given):
-            raise ValueError(f"weights must be finite, not negative and not all 0, got {given}.")
-        self._weights = [weight / math.fsum(given) for weight in given]
-        self._sizes = [len(dataset) for dataset in self._datasets]
-        drawn = [(size, w) for size, w in zip(self._sizes, self._weights, strict=True) if w]
-        if not all(size for size, _ in drawn):
-            raise ValueError(f"An empty dataset needs weight 0; the lengths are {self._sizes}.")
-        self._seed = integer("seed", seed, None)
-        self._length = sum(self._sizes) if length is None else integer("length", length)
-        covering = max(round(size / weight) for size, weight in drawn)
-        if length is None and covering > self._length:
+        super().__init__()
+        self._datasets = listed(datasets)
+        views = [_source(dataset, n, source_key) for n, dataset in enumerate(self._datasets)]
+        sizes = [len(view) for view in views]
+        phases = _phases(weights, sizes, advance)
+        draws = sum(sizes) if length is None else integer("length", length)
+        seed, self._weights = integer("seed", seed, None), phases[0]
+        self._view: View
+        if advance:
+            self._view = AdvancingMixture(views, phases, draws, seed)
+        else:
+            self._view = Mixture(views, phases[0], draws, seed)
+        pairs = zip(sizes, phases[0], strict=True)
+        if length is None and not advance and any(round(n / w) > draws for n, w in pairs if w):
             warnings.warn(
-                f"With its default length of {self._length:,}, this mixture never draws some "
-                f"records, in any epoch. A length of about {covering:,} reaches them all.",
+                f"With its default length of {draws:,}, this mixture never draws some records, in "
+                "any epoch. Pass advance=True to have each epoch go on where the last one stopped.",
                 stacklevel=2,
             )
 
-    def __len__(self) -> int:
-        return self._length
+    def _as_view(self) -> View:
+        return self._view
 
     def __repr__(self) -> str:
         pairs = zip(self._weights, self._datasets, strict=True)
         sources = ", ".join(f"{weight:.1%} {dataset!r}" for weight, dataset in pairs)
-        return f"MixedDataset({self._length:,} draws: {sources})"
+        return f"MixedDataset({len(self):,} draws: {sources})"
 
-    @property
-    def _cost(self) -> ReadCost:
-        # Each source is read at random whatever the order of draws, so windows would not help.
-        pairs = zip(self._weights, self._datasets, strict=True)
-        return ReadCost(math.fsum(weight * dataset._cost.record_bytes for weight, dataset in pairs))
 
-    def _identity(self) -> str:
-        sources = [dataset._identity() for dataset in self._datasets]
-        return f"{sources} {self._weights} {self._seed}"
+def _source(dataset: Dataset[Any], number: int, key: str | None) -> View:
+    view = view_of(dataset)
+    if any(isinstance(v, AdvancingMixture) and len(v.phases) > 1 for v in descendants(view)):
+        raise ValueError(
+            "A mixture with phases cannot be a source of another, whose passes over it are not "
+            "epochs. Mix all the sources at once, and give that mixture the phases."
+        )
+    if key is None:
+        return view
+    if not isinstance(key, str):
+        raise TypeError(f"source_key must be a str, got {key!r}.")
+    return Labelled(view, key, number, Label(key, number))
 
-    def _draw(self, numbers: Ints) -> Iterator[tuple[RecordDataset, Ints, Ints]]:
-        for source, rows, records in draw(numbers, self._sizes, self._weights, self._seed):
-            yield self._datasets[source], rows, records
 
-    def _locate(self, number: int) -> Place:
-        dataset, _, records = next(self._draw(np.array([number])))
-        return dataset._locate(int(records[0]))
+def _phases(weights: Any, sizes: list[int], advance: bool) -> dict[int, list[float]]:
+    """For each first epoch, weights that sum to 1."""
+    if not isinstance(weights, Mapping):
+        return {0: _shares(weights, sizes)}
+    if not advance:
+        raise ValueError("weights by epoch need advance=True: without it all epochs are alike.")
+    if 0 not in weights:
+        raise ValueError(f"weights by epoch must start at epoch 0, got the epochs {list(weights)}.")
+    return {integer("An epoch in weights", e): _shares(own, sizes) for e, own in weights.items()}
 
-    def _fetch(self, numbers: Ints) -> _Fetched:
-        return [(source, rows, source._fetch(drawn)) for source, rows, drawn in self._draw(numbers)]
 
-    def _between(self, fetched: _Fetched, start: int, stop: int) -> _Fetched:
-        parts = []
-        for source, rows, part in fetched:
-            first, last = np.searchsorted(rows, [start, stop]).tolist()
-            if first < last:
-                parts.append((source, rows[first:last] - start, source._between(part, first, last)))
-        return parts
-
-    def _samples(self, fetched: _Fetched, count: int) -> list[Any]:
-        samples: list[Any] = [None] * count
-        for source, rows, part in fetched:
-            for row, sample in zip(rows.tolist(), source._samples(part, len(rows)), strict=True):
-                samples[row] = sample
-        return samples
+def _shares(weights: Iterable[float], sizes: list[int]) -> list[float]:
+    given = [float(weight) for weight in weights]
+    if len(given) != len(sizes):
+        raise ValueError(f"Got {len(sizes)} datasets and {len(given)} weights.")
+    if not all(0 <= weight < math.inf for weight in given) or not any(given):
+        raise ValueError(f"weights must be finite, not negative and not all 0, got {given}.")
+    if any(weight and not size for size, weight in zip(sizes, given, strict=True)):
+        raise ValueError(f"An empty dataset needs weight 0; the lengths are {sizes}.")
+    total = math.fsum(given)
+    return [weight / total for weight in given]

@@ -5,7 +5,7 @@ import torch
 from .._sources.whole import WholeFiles
 from .._storage.listing import Files, list_files
 from .._storage.location import StorageOptions
-from .base import SourceDataset, Transform
+from .stored import SourceDataset, Transform
 
 
 class WholeFileDataset(SourceDataset):

@@ -1,11 +1,21 @@
 """What turns a batch of records into columns."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from .._formats.records import Records
 from .columns import Column, objects
+from .spec import Layout
 
 Path = tuple[str, ...]  # The keys from a sample down to one of its values.
+
+
+class StoredKey(NamedTuple):
+    """Where in an Example a value comes from, and how it is read."""
+
+    section: int
+    key: bytes
+    layout: Layout
 
 
 class Decoder(ABC):
@@ -17,6 +27,18 @@ class Decoder(ABC):
     def only(self, path: Path) -> "Decoder":
         """A decoder that gives the value at `path`, and as little else as it can."""
         return self
+
+    def recipe(self, path: Path) -> str | None:
+        """Names cached columns: only decoders with the same value at `path` share this text."""
+        return None
+
+    def stored_key(self, path: Path) -> StoredKey | None:
+        """If the value at `path` is one feature of an Example, unchanged."""
+        return None
+
+    def default_bytes(self) -> int:
+        """The most that defaults add to a record's size."""
+        return 0
 
 
 class Payloads(Decoder):

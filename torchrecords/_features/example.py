@@ -20,7 +20,7 @@ from .._kernels.examples import (
     Wanted,
 )
 from .columns import Varying, objects, row_holding
-from .decoder import Decoder, Path
+from .decoder import Decoder, Path, StoredKey
 from .dtypes import KIND_NAMES, convert, from_bytes
 from .serialized import deserialize
 from .shapes import column_of, wildcards
@@ -83,6 +83,21 @@ class ExampleDecoder(Decoder):
                 in_context = wanted.section == CONTEXT
                 return ExampleDecoder(one, {}) if in_context else ExampleDecoder({}, one)
         return self
+
+    def stored_key(self, path: Path) -> StoredKey:
+        wanted = self._wanted[list(self._layouts).index(path[0])]
+        return StoredKey(wanted.section, wanted.key, self._layouts[path[0]])
+
+    def recipe(self, path: Path) -> str:
+        section, key, layout = self.stored_key(path)
+        fill = None if layout.fill is None else layout.fill.tolist()
+        options = layout.shape, layout.feature.raw, layout.feature.serialized, fill
+        return f"example {section} {key.hex()} {layout.element} {options}"
+
+    def default_bytes(self) -> int:
+        return sum(
+            0 if layout.fill is None else layout.fill.nbytes for layout in self._layouts.values()
+        )
 
     def __call__(self, records: Records) -> dict[str, Any]:
         parsed = parse_examples(records.buffer, records.starts, records.sizes, self._wanted)

@@ -7,7 +7,7 @@ import numpy as np
 from .._formats.records import Records
 from .._kernels.arrays import Array
 from .columns import Column, objects
-from .decoder import Decoder
+from .decoder import Decoder, Path
 from .dtypes import BFLOAT16, DType, element_type, has_tensor_type
 
 
@@ -31,6 +31,9 @@ class RawDecoder(Decoder):
 
     def __repr__(self) -> str:
         return f"dtype={self.item}"
+
+    def recipe(self, path: Path) -> str:
+        return f"raw {self._record.descr} {path}"
 
     def __call__(self, records: Records) -> Column:
         return _split(records.joined().view(self._record)["record"])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._kernels.arrays import Array, Ints, Words
+from .._kernels.arrays import Array, Ints, Words, rows_by_value
 from .._kernels.permutation import scramble
 from .permutation import make_key, permute
 
@@ -14,8 +14,8 @@ _ROUND_BITS = 8
 
 def draw(
     positions: Ints, sizes: Sequence[int], weights: Sequence[float], seed: int
-) -> Iterator[tuple[int, Ints, Ints]]:
-    """For each source that is drawn: its number, the rows of `positions`, and their records.
+) -> Iterator[tuple[int, Ints, Ints, Ints]]:
+    """For each source that is drawn: its number, its rows of `positions`, their records and passes.
 
     Source 0 takes its share of all positions, source 1 its share of the rest, and so on.
     """
@@ -26,7 +26,7 @@ def draw(
         share = weight / math.fsum(weights[source:])
         taken, before = _choose(positions, share, make_key("mix", seed, source))
         if taken.any():
-            yield source, rows[taken], _in_passes(before[taken], size, seed, source)
+            yield source, rows[taken], *_in_passes(before[taken], size, seed, source)
         rows, positions = rows[~taken], (positions - before)[~taken]
 
 
@@ -51,11 +51,9 @@ def _choose(positions: Ints, share: float, key: Words) -> tuple[Array, Ints]:
     return quota > 0, before
 
 
-def _in_passes(draws: Ints, size: int, seed: int, source: int) -> Ints:
-    """The record of each of a source's draws: every pass over it is a new permutation."""
+def _in_passes(draws: Ints, size: int, seed: int, source: int) -> tuple[Ints, Ints]:
+    """The record and the pass of each of a source's draws: every pass is a new permutation."""
     passes, records = np.divmod(draws, size)
-    for number in np.unique(passes).tolist():
-        rows = passes == number
+    for number, rows in rows_by_value(passes):
         records[rows] = permute(records[rows], size, make_key("pass", seed, source, number))
-    drawn: Ints = records
-    return drawn
+    return records, passes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._kernels.arrays import Ints
 from .deal import Deal
 from .permutation import make_key, permute
-from .window import Geometry, Window, WindowOrder
+from .window import Geometry, Neighbours, WindowOrder
 
 MOST_DEALS = 48  # Keeps a state under 4 KB. Past it the last deal's order is kept, and read slowly.
 
@@ -29,7 +29,13 @@ class Topology(NamedTuple):
 
 class Plan:
     def __init__(
-        self, size: int, seed: int, progress: Progress, topology: Topology, geometry: Geometry
+        self,
+        size: int,
+        seed: int,
+        progress: Progress,
+        topology: Topology,
+        geometry: Geometry,
+        samples: Neighbours | None = None,
     ) -> None:
         ranks, workers, batch, self._remainder = topology
         dropped = (size - progress.position) % (ranks * batch) if self._remainder == "drop" else 0
@@ -42,7 +48,7 @@ class Plan:
             if not self._continues(deals) and len(deals) < MOST_DEALS:
                 deals += (self.deal,)
             progress = progress._replace(geometry=self.geometry, deals=deals)
-            self._windows = WindowOrder(size, seed, progress.epoch, self.geometry, deals)
+            self._windows = WindowOrder(size, seed, progress.epoch, self.geometry, deals, samples)
             self._own_lanes = self._continues(deals)
         self.start = progress
 
@@ -70,7 +76,7 @@ class Plan:
         """A lane's record numbers from its item `first` to `stop`."""
         return self._records_at(self.deal.positions(rank, worker, first, stop))
 
-    def window(self, rank: int, worker: int, first: int) -> Window:
+    def window(self, rank: int, worker: int, first: int) -> Ints:
         """The records to hold in memory next, from a lane's item `first` on."""
         own = self._own(rank, worker)
         if self._windows and self._own_lanes and first < own:
@@ -78,7 +84,7 @@ class Plan:
                 int(self.deal.positions(rank, worker, first, first + 1)[0])
             )
         stop = min(first + self.geometry.window, self.count(rank, worker))
-        return Window.of(self.records(rank, worker, first, stop))
+        return self.records(rank, worker, first, stop)
 
     def rank_records(self, rank: int) -> Ints:
         """A rank's record numbers, in the order that its workers deliver them."""

@@ -34,10 +34,16 @@ def dump_state(key: StateKey, progress: Progress) -> dict[str, Any]:
     }
 
 
+def last_epoch_begun(epoch: int, position: int) -> int:
+    """A state's key covers the epochs up to this one. What comes later is free to change."""
+    return max(0, epoch if position else epoch - 1)
+
+
 def epoch_of(state: object) -> int:
     """The epoch whose key a state must match. `load_state` refuses a state that has none."""
-    epoch = state.get("epoch") if isinstance(state, Mapping) else None
-    return max(0, int(epoch)) if isinstance(epoch, Integral) else 0
+    if not isinstance(state, Mapping) or not isinstance(state.get("epoch"), Integral):
+        return 0
+    return last_epoch_begun(int(state["epoch"]), bool(state.get("position")))
 
 
 def load_state(state: Mapping[str, Any], key: StateKey, shuffles: tuple[str, ...]) -> Progress:
@@ -54,7 +60,9 @@ def load_state(state: Mapping[str, Any], key: StateKey, shuffles: tuple[str, ...
         raise ValueError(
             f"The state is from other data: {state.get('records')!r} records with fingerprint "
             f"{state.get('data')!r}, where this dataset has {key.records} with "
-            f"{key.data!r}. Open the same files in the same order, or start without the state."
+            f"{key.data!r}. Check that the files and their order are the same, and so are any "
+            "selection or split, the records' lengths, the settings of pack, bucket or spans, and "
+            "a mixture's length, seed and weights up to that epoch. Or start without the state."
         )
     for name, admitted in (("seed", (key.seed,)), ("shuffle", shuffles)):
         if state.get(name) not in admitted:

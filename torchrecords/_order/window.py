@@ -8,18 +8,18 @@ A resume under another topology starts a new deal, which cuts what is left of th
 ones. Lanes thus stay contiguous, and the list of deals says exactly what has been consumed.
 """
 
-from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._kernels.arrays import Ints, offsets_of, runs_of
+from .._kernels.arrays import Ints, narrowed, offsets_of, rows_by_value
 from .deal import Deal
 from .permutation import make_key, permute
 
 _MIB = 1 << 20
-_BOOKKEEPING = 64  # Bytes of arrays for each record in a window.
+BOOKKEEPING = 64  # Bytes of arrays for each record in a window.
+GRAINS_IN_A_BLOCK = 4  # The one that a block's edge cuts is read twice.
 
 
 class Geometry(NamedTuple):
@@ -30,50 +30,72 @@ class Geometry(NamedTuple):
 
     @classmethod
     def fitting(
-        cls, window_bytes: int, record_bytes: float, compressed: bool, remote: bool
+        cls,
+        window_bytes: int,
+        record_bytes: float,
+        compressed: bool,
+        remote: bool,
+        grain: float = 0,
+        growth: float = 1,
     ) -> "Geometry":
+        """`grain` is the bytes that are read as one, and `growth` how they swell in a window."""
         # A block costs a request, or the inflation of what lies between it and its checkpoint.
         shortest = 4 * _MIB if compressed and remote else _MIB if compressed or remote else 4096
+        shortest = max(shortest, int(GRAINS_IN_A_BLOCK * grain))
         most_blocks = 16 if remote else 32 if compressed else 512
         block_bytes = min(max(shortest, window_bytes // most_blocks), window_bytes // 2)
-        window = max(1, int(window_bytes / (record_bytes + _BOOKKEEPING)))
+        window = max(1, int(window_bytes / (record_bytes * growth + BOOKKEEPING)))
         return cls(max(1, min(int(block_bytes / max(1, record_bytes)), window // 2)), window)
 
 
-class Window(NamedTuple):
-    """Records that are read together, in long runs, and delivered as `records[picks]`."""
+class Neighbours(Protocol):
+    """What a window shuffle asks about the samples. `View` describes both."""
 
-    records: Ints
-    picks: Ints
+    def in_stored_order(self, positions: Ints) -> Ints: ...
 
-    @classmethod
-    def of(cls, delivered: Ints) -> "Window":
-        return cls(*np.unique(delivered, return_inverse=True))
+    def strata(self, numbers: Ints, epoch: int) -> Ints | None: ...
 
 
 class WindowOrder:
     def __init__(
-        self, size: int, seed: int, epoch: int, geometry: Geometry, deals: tuple[Deal, ...]
+        self,
+        size: int,
+        seed: int,
+        epoch: int,
+        geometry: Geometry,
+        deals: tuple[Deal, ...],
+        samples: Neighbours | None = None,
     ) -> None:
-        self._size, self._label = size, ("window", seed, epoch)
-        self._geometry, self._deals = geometry, deals
+        self._size, self._epoch, self._label = size, epoch, ("window", seed, epoch)
+        self._geometry, self._deals, self._samples = geometry, deals, samples
         self._firsts = offsets_of(self._dealt(deals[0], size))
 
     def records(self, positions: Ints) -> Ints:
         starts, widths, offsets, _ = self._places(positions)
-        slots = np.empty_like(positions)
-        for rows in _groups(starts):
-            start, width = int(starts[rows][0]), int(widths[rows][0])
-            slots[rows] = start + permute(offsets[rows], width, make_key(*self._label, start))
-        return self._records_in(slots)
+        records = np.empty_like(positions)
+        for start, rows in rows_by_value(starts):
+            records[rows] = self._in_window(start, int(widths[rows][0]), offsets[rows])
+        return records
 
-    def window_at(self, position: int) -> Window:
+    def window_at(self, position: int) -> Ints:
         """The rest of a position's window, as far as the last deal gives it to the same lane."""
         start, width, offset, room = (int(a[0]) for a in self._places(np.array([position])))
-        picks = permute(np.arange(offset, offset + room), width, make_key(*self._label, start))
-        if room < width:
-            return Window.of(self._records_in(start + picks))
-        return Window(self._records_in(np.arange(start, start + width)), picks)
+        return self._in_window(start, width, np.arange(offset, offset + room))
+
+    def _in_window(self, start: int, width: int, offsets: Ints) -> Ints:
+        key = make_key(*self._label, start)
+        if self._samples is None or self._samples.strata(offsets[:0], self._epoch) is None:
+            return self._records_in(start + permute(offsets, width, key))
+        # Records change places within their stratum, so every stretch keeps its proportions.
+        records = self._records_in(np.arange(start, start + width))
+        strata = self._samples.strata(records, self._epoch)
+        assert strata is not None
+        picks, strata = permute(np.arange(width), width, key), narrowed(strata)
+        shuffled = np.empty_like(records)
+        shuffled[strata.argsort(kind="stable")] = records[
+            picks[strata[picks].argsort(kind="stable")]
+        ]
+        return shuffled[offsets]
 
     def _dealt(self, deal: Deal, position: int) -> Ints:
         """As Deal.dealt, with one more lane for the positions that the deal drops."""
@@ -105,26 +127,24 @@ class WindowOrder:
         return starts, widths, inside, np.minimum(room, widths - inside)
 
     def _records_in(self, slots: Ints) -> Ints:
-        """A short block stays last. Turning the whole row moves the blocks' edges every epoch."""
-        if not len(slots):
-            return slots
-        block, key = self._geometry.block, make_key(*self._label, "blocks")
-        blocks = slots // block
-        first, stop = int(blocks.min()), int(blocks.max()) + 1
-        dense = stop - first <= len(slots)  # Then each block needs permuting once only.
-        distinct = np.arange(first, stop) if dense else blocks
-        moved, whole = distinct.copy(), distinct < self._size // block
-        moved[whole] = permute(distinct[whole], self._size // block, key)
-        shifts = (moved - distinct) * block + int(make_key(*self._label, "turn")[0]) % self._size
-        records: Ints = slots + (shifts[blocks - first] if dense else shifts)
-        records[records >= self._size] -= self._size
-        return records
+        records = shuffled_in_blocks(slots, self._size, self._geometry.block, self._label)
+        return records if self._samples is None else self._samples.in_stored_order(records)
 
 
-def _groups(values: Ints) -> Iterator[Ints | slice]:
-    """The rows that hold each distinct value."""
-    if len(runs_of(values)) == 2:
-        yield slice(None)
-        return
-    order = np.argsort(values, kind="stable")
-    yield from (order[a:b] for a, b in pairwise(runs_of(values[order])))
+def shuffled_in_blocks(slots: Ints, size: int, block: int, label: tuple[int | str, ...]) -> Ints:
+    """Where `slots` go in a permutation of range(size) that keeps blocks of neighbours together.
+
+    A short block stays last. Turning the whole row moves the blocks' edges for every label.
+    """
+    if not len(slots):
+        return slots
+    blocks = slots // block
+    first, stop = int(blocks.min()), int(blocks.max()) + 1
+    dense = stop - first <= len(slots)  # Then each block needs permuting once only.
+    distinct = np.arange(first, stop) if dense else blocks
+    moved, whole = distinct.copy(), distinct < size // block
+    moved[whole] = permute(distinct[whole], size // block, make_key(*label, "blocks"))
+    shifts = (moved - distinct) * block + int(make_key(*label, "turn")[0]) % size
+    records: Ints = slots + (shifts[blocks - first] if dense else shifts)
+    records[records >= size] -= size
+    return records

@@ -14,10 +14,6 @@ class ReadCost(NamedTuple):
     compressed: bool = False
     remote: bool = False
 
-    @property
-    def wants_long_runs(self) -> bool:
-        return self.compressed or self.remote
-
 
 class SourceFile(NamedTuple):
     """One of a source's files, as far as its cached columns depend on it."""
@@ -32,6 +28,8 @@ class SourceFile(NamedTuple):
 
 class RecordSource(ABC):
     """One numbered sequence of records. Safe under threads and fork, and small when pickled."""
+
+    has_runs = True  # Whether neighbouring records are cheaper to read together.
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -158,7 +158,8 @@ class RecordTable(RecordSource):
             return self._opener.format.unwrap(buffer, targets, asked_sizes)
         except RowError as fault:
             row = int(request.as_asked(np.arange(len(which)))[fault.row])
-            error = fault.kind(fault.problem, storages[which[row]].name)
+            place = storages[which[row]].name, int(request.local[row]), int(starts[row])
+            raise fault.placed(place) from None
         except RecordError as fault:
             named = np.array([storage.name == fault.path for storage in storages])[which]
             row, error = int((named & (starts + sizes > (fault.offset or 0))).argmax()), fault

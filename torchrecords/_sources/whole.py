@@ -25,6 +25,8 @@ class WholeFiles(RecordSource):
     wraps each array in whatever the caller has for sharing it with spawned ones.
     """
 
+    has_runs = False
+
     def __init__(
         self, paths: list[str], options: StorageOptions, hold: Callable[[Array], Any]
     ) -> None:

@@ -1,7 +1,7 @@
 """What a stream and its loaders share: each epoch's plan, its states, and who stands where."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +11,9 @@ from torch.utils.data import get_worker_info
 from .._batches.worker_value import WorkerValue
 from .._order.plan import Plan, Progress, Topology
 from .._order.position import Position
-from .._order.state import StateKey, dump_state, epoch_of, load_state
+from .._order.state import StateKey, dump_state, epoch_of, last_epoch_begun, load_state
 from .._order.window import Geometry
+from .._views.protocol import View
 from .rank import Rank, RankLookup
 
 
@@ -20,8 +21,7 @@ from .rank import Rank, RankLookup
 class Epochs:
     """A stream's order. Nothing in it changes as the stream is read."""
 
-    size: int
-    identity: Callable[[int], str]  # Of the data, as far as an epoch depends on it.
+    view: View
     seed: int
     shuffles: tuple[str, ...]  # The mode of new epochs, then others that a resumed one may have.
     batch: int
@@ -32,10 +32,11 @@ class Epochs:
 
     def plan(self, start: Progress, rank: Rank, workers: int) -> Plan:
         topology = Topology(rank.world_size, workers, self.batch, self.remainder)
-        return Plan(self.size, self.seed, start, topology, self.geometry)
+        return Plan(len(self.view), self.seed, start, topology, self.geometry, self.view)
 
     def dump(self, progress: Progress) -> dict[str, Any]:
-        return dump_state(self._key(progress.epoch), progress)
+        begun = last_epoch_begun(progress.epoch, progress.position)
+        return dump_state(self._key(begun), progress)
 
     def load(self, state: Mapping[str, Any]) -> Progress:
         return load_state(state, self._key(epoch_of(state)), self.shuffles)
@@ -43,8 +44,8 @@ class Epochs:
     def _key(self, epoch: int) -> StateKey:
         """Kept, as some loops ask for a state at every step, and an identity covers every file."""
         if self._latest_key is None or self._latest_key[0] != epoch:
-            digest = hashlib.sha256(self.identity(epoch).encode()).hexdigest()[:16]
-            self._latest_key = epoch, StateKey(self.size, digest, self.seed)
+            digest = hashlib.sha256(self.view.identity(epoch).encode()).hexdigest()[:16]
+            self._latest_key = epoch, StateKey(len(self.view), digest, self.seed)
         return self._latest_key[1]
 
 

@@ -1,29 +1,31 @@
 """IterableRecordDataset: a dataset's records, split over ranks and workers."""
 
 import os
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
-from .._arguments import integer, one_of, usable_cores
-from .._batches.collate import opened
+from .._arguments import integer, one_of
 from .._batches.frameworks import warn_if_accelerate_misreads, warn_if_lightning_repeats
 from .._batches.transport import speed_up_worker
-from .._datasets.base import RecordDataset, require_record_dataset
+from .._datasets.base import view_of
 from .._kernels.arrays import Ints
 from .._order.plan import Progress
 from .._order.position import Position
-from .._order.window import Geometry
+from .._views.bucketed import Bucketed
+from .._views.protocol import View, descendants
 from .epochs import Cursors, Epochs
-from .lane import Feed
+from .lane import LaneReader
 from .rank import Rank, RankLookup
-
-_DEFAULT_WINDOW = 64 << 20
-_MOST_THREADS = 4
+from .sizing import (
+    default_threads,
+    default_window_bytes,
+    geometry_of,
+    has_strata,
+    warn_if_windows_cannot_mix,
+)
 
 
 class IterableRecordDataset(IterableDataset[Any]):
@@ -32,13 +34,14 @@ class IterableRecordDataset(IterableDataset[Any]):
     shuffle:   "global", "window", or True for the one that suits the storage.
     remainder: "pad" repeats a few records so that ranks get equal counts, "drop" yields only full
                batches, and "keep" yields each record exactly once.
+    collate_fn: makes a batch from the list of its samples, on the read-ahead threads.
     """
 
     __module__ = "torchrecords"
 
     def __init__(
         self,
-        dataset: RecordDataset,
+        dataset: Dataset[Any],
         batch_size: int | None = None,
         *,
         shuffle: bool | str = False,
@@ -48,36 +51,28 @@ class IterableRecordDataset(IterableDataset[Any]):
         rank: int | None = None,
         world_size: int | None = None,
         num_threads: int | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
     ) -> None:
-        require_record_dataset(dataset)
-        self.dataset = dataset
+        self.dataset, view = dataset, view_of(dataset)
         self._batch = None if batch_size is None else integer("batch_size", batch_size, 1)
+        self._collate_fn = _checked_batching(view, self._batch, collate_fn)
         self._threads = None if num_threads is None else integer("num_threads", num_threads)
         if window_bytes is None:
-            window_bytes = _DEFAULT_WINDOW
+            window_bytes = default_window_bytes(view)
         self._window_bytes = integer("window_bytes", window_bytes, 1)
         self._epochs = Epochs(
-            size=len(dataset),
-            identity=partial(_identity, dataset),
+            view=view,
             seed=integer("seed", seed, None),
-            shuffles=self._modes(shuffle),
+            shuffles=_modes(shuffle, view),
             batch=self._batch or 1,
             remainder=one_of("remainder", remainder, "pad", "drop", "keep"),
-            geometry=Geometry.fitting(self._window_bytes, *dataset._cost),
+            geometry=geometry_of(view, self._window_bytes),
             rank=RankLookup(rank, world_size),
         )
-        self._cursors = Cursors(Position.first(len(dataset), self._epochs.shuffles[0]))
-
-    def _modes(self, shuffle: bool | str) -> tuple[str, ...]:
-        """The mode for new epochs, then any other that a resumed one may have begun in."""
-        if shuffle in (False, None):
-            return ("none",)
-        if shuffle in ("global", "window"):
-            return (str(shuffle),)
-        if shuffle != 1:
-            raise ValueError(f"shuffle must be False, True, 'global' or 'window', got {shuffle!r}.")
-        cost = self.dataset._cost
-        return ("window", "global") if cost.compressed or cost.remote else ("global", "window")
+        self._cursors = Cursors(Position.first(len(view), self._epochs.shuffles[0]))
+        if self._epochs.shuffles[0] == "window":
+            geometry, batch = self._epochs.geometry, self._epochs.batch
+            warn_if_windows_cannot_mix(view, geometry, self._window_bytes, batch)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker cannot see who made its loader.
@@ -131,33 +126,63 @@ class IterableRecordDataset(IterableDataset[Any]):
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         threads = self._threads
         if threads is None:
-            threads = max(1, min(_MOST_THREADS, usable_cores() // workers))
+            threads = default_threads(self._epochs.view, workers, self._collate_fn is not None)
         plan = self._epochs.plan(start, rank, workers)
-        feed = Feed(self.dataset, plan, rank.number, worker, threads, self._window_bytes)
-        return _Epoch(self._epochs, feed, batched=self._batch is not None)
+        reader = LaneReader(
+            self._epochs.view,
+            plan,
+            rank.number,
+            worker,
+            threads,
+            self._window_bytes,
+            batched=self._batch is not None,
+            collate_fn=self._collate_fn,
+        )
+        return _Epoch(self._epochs, reader)
 
 
 def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Epochs, Cursors]:
     """All that RecordLoader knows of a stream. As a method it would be part of the public API."""
-    return stream._epochs, stream._cursors  # noqa: SLF001
+    return stream._epochs, stream._cursors
 
 
-def _identity(dataset: RecordDataset, epoch: int) -> str:
-    return dataset._identity()
+def _modes(shuffle: bool | str, view: View) -> tuple[str, ...]:
+    """The mode for new epochs, then any other that a resumed one may have begun in."""
+    if shuffle in (False, None):
+        return ("none",)
+    if shuffle in ("global", "window"):
+        return (str(shuffle),)
+    if shuffle != 1:
+        raise ValueError(f"shuffle must be False, True, 'global' or 'window', got {shuffle!r}.")
+    if view.cost().wants_windows or has_strata(view):
+        return ("window", "global")
+    return ("global", "window")
+
+
+def _checked_batching(view: View, batch: int | None, collate_fn: Any) -> Any:
+    if batch is not None and any(isinstance(inner, Bucketed) for inner in descendants(view)):
+        raise ValueError("The samples of bucket() are whole batches already. Pass batch_size=None.")
+    if collate_fn is not None and not callable(collate_fn):
+        raise TypeError(f"collate_fn must be callable, got {collate_fn!r}.")
+    if collate_fn is not None and batch is None:
+        raise ValueError(
+            "collate_fn makes batches, so it needs a batch_size. For samples, use map."
+        )
+    return collate_fn
 
 
 class _Epoch(Iterator[Any]):
     """One lane's iteration. Its state is for torchdata's StatefulDataLoader."""
 
-    def __init__(self, epochs: Epochs, feed: Feed, batched: bool) -> None:
-        self._epochs, self._feed, self._batched = epochs, feed, batched
+    def __init__(self, epochs: Epochs, reader: LaneReader) -> None:
+        self._epochs, self._reader = epochs, reader
         self._taken = 0
         self._items: Generator[Any, None, None] | None = None  # Made late: a state may come first.
         self._process = 0
 
     def __next__(self) -> Any:
         if self._items is None:
-            self._items = _items(self._feed, self._taken * self._epochs.batch, self._batched)
+            self._items = self._reader.items(self._taken * self._epochs.batch)
             self._process = os.getpid()
         if self._process != os.getpid():
             raise RuntimeError(
@@ -169,35 +194,21 @@ class _Epoch(Iterator[Any]):
         return item
 
     def state_dict(self) -> dict[str, Any]:
-        state = self._epochs.dump(self._feed.plan.start)
+        state = self._epochs.dump(self._reader.plan.start)
         return {**state, "topology": self._topology(), "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        start, deal = self._epochs.load(state), self._feed.plan.deal
+        start, deal = self._epochs.load(state), self._reader.plan.deal
         if state.get("topology") != self._topology():
             raise ValueError(
                 f"The state was saved with [ranks, workers, batch size] {state.get('topology')}, "
                 f"and this run has {self._topology()}. Only RecordLoader resumes under another "
                 "topology."
             )
-        plan = self._epochs.plan(start, Rank(self._feed.rank, deal.ranks), deal.workers)
-        self._feed = replace(self._feed, plan=plan)
+        plan = self._epochs.plan(start, Rank(self._reader.rank, deal.ranks), deal.workers)
+        self._reader = replace(self._reader, plan=plan)
         self._taken, self._items = integer("taken", state["taken"]), None
 
     def _topology(self) -> list[int]:
-        deal = self._feed.plan.deal
+        deal = self._reader.plan.deal
         return [deal.ranks, deal.workers, deal.batch]
-
-
-def _items(feed: Feed, first: int, batched: bool) -> Generator[Any, None, None]:
-    """Transforms run here, on the caller's thread and in order, so they need not be thread-safe."""
-    dataset, size = feed.dataset, feed.plan.deal.batch
-    with closing(feed.fetches(first)) as fetches:
-        for fetched, count in fetches:
-            for start in range(0, count, size):
-                stop = min(start + size, count)
-                part = dataset._between(fetched, start, stop)
-                if batched:
-                    yield dataset._batch(part, stop - start)
-                else:
-                    yield opened(dataset._samples(part, 1)[0])

@@ -1,109 +1,149 @@
-"""One lane's records, read and parsed ahead of the loop: straight from the files, or by window."""
+"""One worker's share of one rank's epoch: from the plan, through fetches, to batches."""
 
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
-from .._datasets.base import RecordDataset, SourceDataset
-from .._kernels.arrays import Ints
+from .._batches.rows import batch_of, decoded, samples_of
+from .._batches.threads import one_torch_thread
 from .._order.plan import Plan
-from .._order.window import Window
-from .._sources.source import RecordSource
-from .readahead import read_ahead
-from .window_buffer import NOTHING, Held, load
+from .._views.mapped import has_work_for_threads, runs_in_order
+from .._views.protocol import View
+from .._views.rows import Joined, Rows
+from .fetching import Fetcher, Job
+from .readahead import Pool, close
+from .window_buffer import WindowBuffer, within_bytes
 
-# Small batches are fetched several at a time: each hand-over of the GIL costs about as much as
-# parsing a hundred records, and a fetch has dozens of them.
-_FETCH_RECORDS = 16_384
 _REMOTE_PARTS_AT_ONCE = 16
-_SIZE_SAMPLES = 1024
-
-Fetch = tuple[Any, int]  # What `RecordDataset._fetch` returns, and how many records that is.
+_SINGLE_SAMPLES_AT_ONCE = 8  # Handing a job to a thread costs more than a light map does.
 
 
 @dataclass(frozen=True)
-class Feed:
-    dataset: RecordDataset
+class LaneReader:
+    view: View
     plan: Plan
     rank: int
     worker: int
     threads: int
     window_bytes: int
+    batched: bool
+    collate_fn: Callable[[list[Any]], Any] | None
 
-    def fetches(self, first: int) -> Generator[Fetch, None, None]:
-        """From the lane's item `first` on. Every fetch but the last holds whole batches."""
-        dataset, cost, batch = self.dataset, self.dataset._cost, self.plan.deal.batch
-        fitting = min(_FETCH_RECORDS, int(dataset._fetch_bytes / max(1, cost.record_bytes)))
-        size, count = batch * max(1, fitting // batch), self.plan.count(self.rank, self.worker)
-        ahead = partial(read_ahead, threads=self.threads, depth=self.threads + 1)
-        long_reads = self.plan.start.shuffle == "window" or cost.compressed or cost.remote
-
-        def fetch(at: int) -> Fetch:
-            numbers = self.plan.records(self.rank, self.worker, at, min(at + size, count))
-            return dataset._fetch(numbers), len(numbers)
-
-        if long_reads and isinstance(dataset, SourceDataset):
-            with closing(self._held(dataset._source, first, count)) as windows:
-                yield from ahead(partial(_decode, dataset), _cut(windows, batch, size))
-        else:
-            yield from ahead(fetch, range(first, count, size))
-
-    def _held(self, source: RecordSource, first: int, count: int) -> Generator[Held, None, None]:
-        """The next window loads while this one is in use."""
-        threads = _REMOTE_PARTS_AT_ONCE if source.cost.remote else max(1, self.threads)
-        loader = ThreadPoolExecutor(threads, "torchrecords-window")
-        windows = self._windows(source, first, count)
-
-        def load_next(_: None) -> Held:
-            window = next(windows, None)
-            return load(source, *window, loader) if window else NOTHING
-
-        with closing(read_ahead(load_next, repeat(None), min(1, self.threads), 1)) as loaded:
-            try:
-                yield from iter(loaded.__next__, NOTHING)
-            finally:
-                loader.shutdown(cancel_futures=True)
-
-    def _windows(
-        self, source: RecordSource, first: int, count: int
-    ) -> Iterator[tuple[Window, float]]:
-        """Each window, and about how many bytes it takes."""
-        while first < count:
-            window = self.plan.window(self.rank, self.worker, first)
-            first += len(window.picks)
-            # Windows are sized by the mean record. One of much larger records is read in pieces.
-            sample: Ints = window.records[:: max(1, len(window.records) // _SIZE_SAMPLES)]
-            size = float(source.sizes(sample).mean()) * len(window.records)
-            pieces = min(round(size / self.window_bytes + 0.25), len(window.picks))
-            if pieces > 1:
-                for numbers in np.array_split(window.records[window.picks], pieces):
-                    yield Window.of(numbers), size / pieces
+    def items(self, first: int) -> Generator[Any, None, None]:
+        """The lane's batches or samples, from its sample `first` on."""
+        has_work = has_work_for_threads(self.view) or self.collate_fn is not None
+        prepare = one_torch_thread() if has_work else None
+        pools = [pool := Pool(self.threads, "read", prepare)]
+        try:
+            size, cost = self.plan.deal.batch, self.view.cost()
+            fetcher = Fetcher(self.view, self.plan.start.epoch, size, pool)
+            if self._uses_windows():
+                parts = Pool(
+                    _REMOTE_PARTS_AT_ONCE if cost.remote else self.threads, "window", prepare
+                )
+                pools += [parts, planner := Pool(min(1, self.threads), "plan")]
+                jobs = self._jobs_by_window(fetcher, self._windows(first, parts, planner))
             else:
-                yield window, size
+                jobs = self._jobs_from_files(fetcher, first)
+            fetches = fetcher.results(jobs)
+            if not has_work:
+                yield from map(self._finish, _cut(fetches, size))
+                return
+            pieces = _cut(fetches, size if self.batched else _SINGLE_SAMPLES_AT_ONCE)
+            yield from self._worked_ahead(pieces, pool)
+        finally:
+            close(pools)
+
+    def _uses_windows(self) -> bool:
+        cost, shuffle = self.view.cost(), self.plan.start.shuffle
+        if shuffle == "global":
+            return cost.compressed or cost.remote
+        return shuffle == "window" or cost.wants_windows
+
+    def _jobs_from_files(self, fetcher: Fetcher, first: int) -> Iterator[Job]:
+        count = self.plan.count(self.rank, self.worker)
+        while first < count:
+            stop = min(first + fetcher.size(), count)
+            yield fetcher.job(partial(self.plan.records, self.rank, self.worker, first, stop), None)
+            first = stop
+
+    def _jobs_by_window(self, fetcher: Fetcher, windows: Iterator[WindowBuffer]) -> Iterator[Job]:
+        # Plain local files can serve the first batches while the first window is still loading.
+        may_go_ahead, done = not self.view.cost().wants_windows, 0
+        for window in windows:
+            at = 0
+            while at < len(window.samples):
+                may_go_ahead = may_go_ahead and not window.is_loaded()
+                if not may_go_ahead:
+                    window.wait()
+                size = fetcher.size() - (done + at) % self.plan.deal.batch
+                yield fetcher.job(
+                    window.samples[at : at + size].copy, None if may_go_ahead else window
+                )
+                at += size
+            done += len(window.samples)
+            del window  # The next step starts to load a third.
+
+    def _windows(self, first: int, parts: Pool, planner: Pool) -> Iterator[WindowBuffer]:
+        """The next window loads while this one is in use."""
+
+        def load() -> Iterator[WindowBuffer]:
+            at, epoch = first, self.plan.start.epoch
+            while at < self.plan.count(self.rank, self.worker):
+                samples = self.plan.window(self.rank, self.worker, at)
+                at += len(samples)
+                for contents in within_bytes(self.view, samples, epoch, self.window_bytes):
+                    yield (window := WindowBuffer(contents, parts))
+                    if not self.view.cost().remote:
+                        window.wait()  # The next one may inflate on from where this one ends.
+                    del window
+
+        loaded = planner.in_order(repeat(partial(next, load(), None)), depth=1)
+        return iter(loaded.__next__, None)
+
+    def _worked_ahead(self, pieces: Iterable[Rows], pool: Pool) -> Iterator[Any]:
+        """The threads decode images, and run the user's code unless there is a transform."""
+        if runs_in_order(self.view):
+            ready = pool.in_order(
+                (partial(decoded, piece) for piece in pieces), pool.size + 1, True
+            )
+            return map(self._finish, _cut(ready, self.plan.deal.batch))
+        jobs = (partial(self._finish_each, piece) for piece in pieces)
+        return _until_a_failure(pool.in_order(jobs, pool.size + 1, user_code=True))
+
+    def _finish_each(self, rows: Rows) -> tuple[list[Any], Exception | None]:
+        items = []
+        try:
+            for piece in _cut([rows], self.plan.deal.batch):
+                items.append(self._finish(piece))
+        except Exception as error:
+            return items, error
+        return items, None
+
+    def _finish(self, rows: Rows) -> Any:
+        return batch_of(rows, self.collate_fn) if self.batched else samples_of(rows)[0]
 
 
-def _decode(dataset: SourceDataset, held: Held) -> Fetch:
-    return dataset._decode(*held.gathered()), len(held)
+def _until_a_failure(results: Iterable[tuple[list[Any], Exception | None]]) -> Iterator[Any]:
+    for items, error in results:
+        yield from items
+        if error:
+            raise error
 
 
-def _cut(windows: Iterator[Held], batch: int, size: int) -> Iterator[Held]:
-    """Pieces of up to `size` records. A batch may begin in one window and end in a later one."""
-    rest = NOTHING
-    for window in windows:
-        start = min(len(window), -len(rest) % batch)
-        whole = len(window) - (len(window) - start) % batch
-        rest = rest.copied_with(window.between(0, start))
-        if len(rest) == batch:
-            yield rest
-            rest = NOTHING
-        yield from (window.between(at, min(at + size, whole)) for at in range(start, whole, size))
-        rest = rest.copied_with(window.between(whole, len(window)))
-        del window  # The next step starts to load a third.
-    if len(rest):
-        yield rest
+def _cut(fetches: Iterable[Rows], size: int) -> Iterator[Rows]:
+    """Pieces of `size` rows. One may begin in one fetch and end in a later one."""
+    begun: list[Rows] = []
+    missing = size
+    for rows in fetches:
+        at, count = 0, len(rows)
+        while count - at >= missing:
+            yield Joined.end_to_end([*begun, rows.between(at, at + missing)])
+            begun, at, missing = [], at + missing, size
+        if at < count:
+            begun.append(rows.between(at, count))
+            missing -= count - at
+    if begun:
+        yield Joined.end_to_end(begun)

@@ -146,7 +146,7 @@ class RecordLoader(DataLoader[Any]):
                 self._note(Step(iteration, number, start, reached))
                 yield batch
             # Only now is it over for a rank that sits out the last step.
-            end = Progress(start.epoch, start.shuffle, self._epochs.size)
+            end = Progress(start.epoch, start.shuffle, len(self._epochs.view))
             self._note(Step(iteration, number, start, end))
         finally:
             self._live.discard(iteration)

@@ -1,60 +1,155 @@
-"""A window's records in memory."""
+"""A window's records in memory: raw, or parsed where many samples are cut from each."""
 
+import math
 import threading
 import weakref
-from collections import deque
-from concurrent.futures import Executor
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from .._features.columns import concatenate
 from .._formats.records import Records
-from .._kernels.arrays import Buffer, Bytes, Ints, new_buffer
-from .._order.window import Window
-from .._sources.source import RecordSource
+from .._kernels import search_sorted
+from .._kernels.arrays import Buffer, Bytes, Ints, distinct, new_buffer, offsets_of
+from .._views.protocol import Keys, View
+from .._views.reused import Parsed, Reused
+from .._views.rows import Joined, Rows, are_alike
+from .._views.stored import Stored
+from .._views.walk import Loadable, build, needs
+from .readahead import Pool
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
 _LARGEST_SPARE = 128 << 20
+_TABLE_BYTES = 24  # For each record: its buffer, its start and its size.
 
 # The blocks of the last two windows. Fresh memory has to be faulted in and zeroed, which in a
 # virtual machine can take as long as reading and parsing what goes into it.
 _spares: deque[Bytes] = deque(maxlen=2)
 
 
-@dataclass(frozen=True, eq=False)
-class Held:
-    buffers: list[Buffer]
-    table: Ints  # [records, 4]: number, buffer, start, size
-    picks: Ints  # Rows of the table, in the order of delivery.
+class Contents:
+    """What must be held to deliver some samples, and how many bytes that is as stored."""
 
-    def __len__(self) -> int:
-        return len(self.picks)
-
-    def between(self, start: int, stop: int) -> "Held":
-        return Held(self.buffers, self.table, self.picks[start:stop])
-
-    def gathered(self) -> tuple[Records, Ints]:
-        """A copy of the records, and their numbers."""
-        numbers, *ranges = self.table.take(self.picks, axis=0).T.copy()
-        return Records.gathered(self.buffers, *ranges), numbers
-
-    def copied_with(self, other: "Held") -> "Held":
-        """These records and then the others, without the windows that they came from."""
-        if not len(other):
-            return self
-        records, numbers = other.gathered()
-        table = np.concatenate([self.table, np.empty((len(other), 4), np.int64)])
-        _fill(table[len(self.table) :], numbers, len(self.buffers), records)
-        return Held([*self.buffers, records.buffer], table, np.arange(len(table)))
+    def __init__(self, view: View, samples: Ints, epoch: int) -> None:
+        self.samples = samples
+        wanted: dict[Loadable, list[Ints]] = defaultdict(list)
+        for inner, numbers in needs(view, Keys.of(np.sort(samples), epoch)):
+            if len(numbers) and (isinstance(inner, Reused) or inner.source.has_runs):
+                wanted[inner].append(numbers)
+        self.numbers = {inner: distinct(np.concatenate(parts)) for inner, parts in wanted.items()}
+        self.sizes = {inner: _sizes(inner, numbers) for inner, numbers in self.numbers.items()}
+        self.size = sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in self.sizes.values())
 
 
-NOTHING = Held([], np.empty((0, 4), np.int64), np.empty(0, np.int64))
+def _sizes(view: Loadable, numbers: Ints) -> Ints:
+    if isinstance(view, Stored):
+        return view.source.sizes(numbers)
+    beneath = needs(view.children[0], Keys.of(numbers))
+    total = sum(int(_sizes(inner, own).sum()) for inner, own in beneath)
+    return np.full(len(numbers), total // len(numbers))
 
 
-def _fill(rows: Ints, numbers: Ints, buffer: int, records: Records) -> None:
-    rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3] = numbers, buffer, records.starts, records.sizes
+def within_bytes(view: View, samples: Ints, epoch: int, window_bytes: int) -> Iterator[Contents]:
+    """Windows are planned by the mean record. One of much larger records is held in pieces."""
+    cost = view.cost()
+    # Where samples share records, a window also holds the rest of those that its blocks cut.
+    limit = 2 * window_bytes + 4 * cost.grain if cost.grain else 1.25 * window_bytes
+
+    def pieces(whole: Contents) -> Iterator[Contents]:
+        count = min(math.ceil(whole.size / window_bytes), len(whole.samples))
+        if whole.size > limit and count > 1:
+            parts = [Contents(view, part, epoch) for part in np.array_split(whole.samples, count)]
+            if not cost.grain or sum(part.size for part in parts) < 2 * whole.size:
+                for part in parts:
+                    yield from pieces(part)
+                return
+        yield whole
+
+    return pieces(Contents(view, samples, epoch))
+
+
+class WindowBuffer:
+    """It starts to load when it is made."""
+
+    def __init__(self, contents: Contents, pool: Pool) -> None:
+        self.samples = contents.samples
+        raw = [own for view, own in contents.sizes.items() if isinstance(view, Stored)]
+        slab = _Slab(sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in raw))
+        self._held: dict[Loadable, _Raw | _Columns] = {}
+        for view, numbers in contents.numbers.items():
+            parts = _parts(view, numbers, contents.sizes[view])
+            if isinstance(view, Stored):
+                self._held[view] = _Raw(view, numbers, parts, slab, pool)
+            else:
+                self._held[view] = _Columns(view, numbers, parts, pool)
+        self._loads = [load for held in self._held.values() for load in held.loads]
+
+    def is_loaded(self) -> bool:
+        return all(load.done() for load in self._loads)
+
+    def wait(self) -> None:
+        for load in self._loads:
+            load.result()
+
+    def read(self, view: Loadable, keys: Keys, charge: Callable[[int], None]) -> Rows | None:
+        """None for what is not held. `charge` is told how many bytes are about to be copied."""
+        held = self._held.get(view)
+        if held is None:
+            return None
+        rows = np.empty(len(keys), np.int64)
+        search_sorted(held.numbers, np.ascontiguousarray(keys.numbers), rows)
+        return held.read(keys, rows, charge)
+
+
+def _parts(view: Loadable, numbers: Ints, sizes: Ints) -> list[slice]:
+    cuts = np.flatnonzero(np.diff(offsets_of(sizes)[:-1] // _PART_BYTES)) + 1
+    if view.cost().compressed:  # A cut inside a run of neighbours inflates some bytes twice.
+        ends = np.append(np.flatnonzero(np.diff(numbers) != 1) + 1, len(numbers))
+        cuts = ends[np.searchsorted(ends, cuts)]
+    return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(numbers)}))]
+
+
+class _Raw:
+    def __init__(
+        self, view: Stored, numbers: Ints, parts: list[slice], slab: "_Slab", pool: Pool
+    ) -> None:
+        self._view, self.numbers = view, numbers
+        self._table = slab.allocate(_TABLE_BYTES * len(numbers)).view(np.int64).reshape(-1, 3)
+        self._buffers: list[Buffer] = [b""] * len(parts)
+        self.loads = [pool.submit(partial(self._load, n, p, slab)) for n, p in enumerate(parts)]
+
+    def _load(self, buffer: int, part: slice, slab: "_Slab") -> None:
+        records = self._view.source.read(self.numbers[part], slab.allocate)
+        rows, self._buffers[buffer] = self._table[part], records.buffer
+        rows[:, 0], rows[:, 1], rows[:, 2] = buffer, records.starts, records.sizes
+
+    def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
+        which, starts, sizes = self._table.take(rows, axis=0).T.copy()
+        charge(int(sizes.sum()))
+        return self._view.decode(Records.gathered(self._buffers, which, starts, sizes), keys)
+
+
+class _Columns:
+    def __init__(self, view: Reused, numbers: Ints, parts: list[slice], pool: Pool) -> None:
+        self._view, self.numbers = view, numbers
+        loads = [pool.submit(partial(build, view, Keys.of(numbers[part])), True) for part in parts]
+
+        def join() -> object:
+            pieces = [load.result() for load in loads]
+            loads.clear()
+            columns = [piece.column for piece in pieces if isinstance(piece, Parsed)]
+            if are_alike(columns):
+                return concatenate(columns)
+            return Joined.end_to_end(pieces).columns((), others=True)  # Which names the misfit.
+
+        self.loads = [pool.submit(join)]
+
+    def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
+        return Parsed(self.loads[0].result(), rows, self._view, keys)
 
 
 def _lend(size: int) -> Bytes:
@@ -63,7 +158,7 @@ def _lend(size: int) -> Bytes:
     with suppress(IndexError):
         block = _spares.pop()
     if len(block) < size:
-        block = new_buffer(int(1.1 * size))  # Windows vary a little, and so do estimates of them.
+        block = new_buffer(int(1.1 * size))  # Windows vary a little.
     loan = np.frombuffer(block.data, np.uint8)
     if len(block) <= _LARGEST_SPARE:
         weakref.finalize(loan, _spares.append, block).atexit = False
@@ -74,29 +169,14 @@ class _Slab:
     """One block for all of a window's parts. Separate ones would linger in their threads' heaps."""
 
     def __init__(self, size: int) -> None:
-        self._free, self._lock = _lend(size), threading.Lock()
+        self._free, self._lock = (
+            _lend(size + size // 64) if size else new_buffer(0),
+            threading.Lock(),
+        )
 
     def allocate(self, size: int) -> Bytes:
         with self._lock:
             if size > len(self._free):
                 return new_buffer(size)
-            taken, self._free = self._free[:size], self._free[size:]
+            taken, self._free = self._free[:size], self._free[size + -size % 8 :]
             return taken
-
-
-def load(source: RecordSource, window: Window, estimated_bytes: float, pool: Executor) -> Held:
-    numbers = window.records
-    slab = _Slab(32 * len(numbers) + int(estimated_bytes))
-    table = slab.allocate(32 * len(numbers)).view(np.int64).reshape(-1, 4)
-    # Parts end between runs of neighbours: a cut inside one would inflate some bytes twice.
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(numbers) != 1) + 1, [len(numbers)]])
-    stride = max(1, int(_PART_BYTES / max(1, source.cost.record_bytes)))
-    cuts = edges[np.searchsorted(edges, [*range(0, len(numbers), stride), len(numbers)])]
-    parts = [slice(*pair) for pair in pairwise(sorted(set(cuts.tolist())))]
-
-    def read(buffer: int, part: slice) -> Buffer:
-        records = source.read(numbers[part], slab.allocate)
-        _fill(table[part], numbers[part], buffer, records)
-        return records.buffer
-
-    return Held(list(pool.map(read, range(len(parts)), parts)), table, window.picks)

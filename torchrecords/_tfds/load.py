@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from .._datasets.base import Transform
-from .._datasets.files import TableDataset
+from .._datasets.stored import SourceDataset, Transform
+from .._order.choices import Stretches
 from .._sources.build import make_opener, tfrecord_format
-from .._sources.ranges import RecordRanges
 from .._storage.location import Location, Path, StorageOptions
 from .decode import TfdsDecoder
 from .folder import Folder
@@ -13,7 +12,7 @@ from .paths import Paths, choose
 from .shards import open_split
 
 
-class TFDSDataset(TableDataset):
+class TFDSDataset(SourceDataset):
     """What `load_tfds` returns. `class_names` has the names of each label's classes, by path."""
 
     __module__ = "torchrecords"
@@ -48,6 +47,6 @@ def load_tfds(
     decoder = TfdsDecoder(chosen, images if decode_images else [])
     opener = make_opener(format, "auto", index_dir, storage_options, cache_dir, mmap, cache_bytes)
     table, ranges = open_split(folder, split, opener, skip=on_corrupt == "skip")
-    dataset = TFDSDataset(RecordRanges(table, ranges), decoder, transform)
-    dataset._table, dataset.class_names = table, folder.class_names(chosen)
+    dataset = TFDSDataset(table, decoder, transform, Stretches(ranges))
+    dataset.class_names = folder.class_names(chosen)
     return dataset

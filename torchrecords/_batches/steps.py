@@ -1,0 +1,129 @@
+"""Running the user's code on each sample: a transform, a map, or adding a mixture's source."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._errors import RowError, printable
+from .._features.columns import Column
+from .._features.paths import find, length_of
+from .._formats.records import Place
+from .._kernels.arrays import Ints
+from .._views.labelled import unfit_for_label
+from .._views.rows import Pending, under
+from .collate import as_result, batching_of
+from .columns import columns_of
+from .rows import LEFT_OUT, declared_layout, decoded, each_sample
+from .tensors import Layout, Sample
+
+
+@dataclass(frozen=True)
+class _Step:
+    layout: Layout = field(default_factory=dict, kw_only=True)
+
+    def run(self, rows: Pending) -> Iterator[Any]:
+        layout = declared_layout(rows)
+        for row, sample in enumerate(each_sample(rows.inner)):
+            if sample is LEFT_OUT:
+                yield sample
+                continue
+            try:
+                result = self._apply(sample, rows, row, layout)
+            except RowError as error:
+                raise rows.located(error) from None
+            except Exception as error:
+                _add_place(error, rows.locate(row))
+                raise
+            yield result
+
+    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
+        raise NotImplementedError
+
+    def columns(self, rows: Pending, names: Sequence[str], others: bool) -> Column:
+        rows, samples = decoded(rows), []
+        try:
+            for row, sample in enumerate(self.run(rows)):
+                if sample is LEFT_OUT:
+                    problem = "map returned None, which has no values. Drop the record with select."
+                    raise RowError(row, problem, ValueError)
+                sample = _as_dicts(sample)
+                samples.append(sample if others else under(sample, names))
+            return columns_of(samples, declared_layout(rows), names)
+        except RowError as error:
+            raise rows.located(error) from None
+
+    def lengths(self, rows: Pending, name: str) -> Ints:
+        """A sample that is left out has nothing to pack or to cut."""
+        samples = self.run(decoded(rows))
+        lengths = (0 if s is LEFT_OUT else length_of(find(_as_dicts(s), name)[1]) for s in samples)
+        return np.fromiter(lengths, np.int64, len(rows))
+
+
+@dataclass(frozen=True)
+class Transform(_Step):
+    function: Callable[[Any], Any]
+
+    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
+        declared = {id(sample[key]): (sample[key], how) for key, how in batching_of(sample).items()}
+        result = self.function(sample)
+        if type(result) is dict:  # What is moved unchanged into a new dict is batched as declared.
+            moved = {key: declared[id(v)][1] for key, v in result.items() if id(v) in declared}
+            result = Sample.of(result, moved)
+        if type(result) in (tuple, list):
+            return type(result)(_with_fallback(part, layout) for part in result)
+        return _with_fallback(result, layout)
+
+
+def _with_fallback(result: Any, layout: Layout) -> Any:
+    """A dict stays a plain one where torch's default can only fail as a map would."""
+    if type(result) is dict and (layout or any(type(v) is list for v in result.values())):
+        result = Sample(result)
+    if type(result) is Sample:
+        result.fallback = layout
+    return result
+
+
+@dataclass(frozen=True)
+class Map(_Step):
+    function: Callable[..., Any]
+    seed: int | None
+
+    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
+        if self.seed is None:
+            result = self.function(sample)
+        else:
+            place = int(rows.keys.epochs[row]), int(rows.keys.numbers[row])
+            seed = np.random.SeedSequence(self.seed % 2**64, spawn_key=place)
+            result = self.function(sample, np.random.Generator(np.random.PCG64(seed)))
+        return LEFT_OUT if result is None else as_result(result, layout, rows.locator(row))
+
+
+@dataclass(frozen=True)
+class Label(_Step):
+    key: str
+    number: int
+
+    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
+        if problem := unfit_for_label(sample, self.key):
+            raise RowError(row, problem)
+        labelled = sample.copy()
+        labelled[self.key] = torch.tensor(self.number)
+        return labelled
+
+
+def _as_dicts(sample: Any) -> Any:
+    if not isinstance(sample, Mapping):
+        return sample
+    return {key: _as_dicts(value) for key, value in sample.items()}
+
+
+def _add_place(error: Exception, place: Place) -> None:
+    note = f"{printable(place.path)}: record {place.record} at byte {place.offset:,}"
+    if sys.version_info >= (3, 11):
+        error.add_note(f"While mapping {note}.")
+    elif len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (f"{error.args[0]} (while mapping {note})",)

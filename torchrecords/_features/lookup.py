@@ -1,0 +1,74 @@
+"""One value for each sample, such as its label or its length, without reading the sample."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._kernels.arrays import Array, Ints
+from .columns import Column, Deferred, Varying, between, is_numeric, resolved, take
+from .dtypes import BFLOAT16
+from .paths import as_varying, find, lengths_of, name_of
+
+
+@dataclass(frozen=True)
+class Query:
+    name: str
+    lengths: bool = False
+    steps: bool = False  # For each row of the value, so that the answer is a Varying.
+
+    def answer(self, tree: Column) -> Array | Varying:
+        path, column = find(tree, self.name)
+        if name_of(path) != self.name and not (self.lengths and as_varying(column) is not None):
+            raise ValueError(f"{self.name!r} is a dict. Name a value in it, as {name_of(path)!r}.")
+        if not self.steps:
+            return self._of_each(column)
+        varying = as_varying(column)
+        assert varying is not None  # Spans ask only for what they can cut.
+        return Varying(self._of_each(varying.values), varying.offsets)
+
+    def _of_each(self, column: Column) -> Array:
+        if self.lengths:
+            return lengths_of(column)
+        values: Array = resolved(column) if isinstance(column, Deferred) else column  # type: ignore[assignment]
+        if not is_numeric(values):
+            raise self.not_a_column()
+        return as_numbers(values)
+
+    def not_a_column(self) -> ValueError:
+        return ValueError(
+            f"Feature {self.name!r} is not numbers of a fixed shape, so it makes no column. Pass "
+            "lengths=True for its lengths, or map it to a number first."
+        )
+
+
+def as_numbers(values: Array) -> Array:
+    """With bfloat16, which NumPy lacks, as float32."""
+    if values.dtype == BFLOAT16:
+        return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return values
+
+
+class Lookup(ABC):
+    """The answers to a query. Lengths may come in any type of integer."""
+
+    @abstractmethod
+    def take(self, numbers: Ints) -> Any: ...
+
+    def between(self, start: int, stop: int) -> Any:
+        return self.take(np.arange(start, stop))
+
+    def renew(self, numbers: Ints) -> None:  # noqa: B027 (most lookups keep nothing)
+        """These samples turned out to differ. Make sure that the next lookup of them is right."""
+
+
+@dataclass(frozen=True)
+class InMemory(Lookup):
+    column: Array | Varying
+
+    def take(self, numbers: Ints) -> Any:
+        return take(self.column, numbers)
+
+    def between(self, start: int, stop: int) -> Any:
+        return between(self.column, start, stop)

@@ -1,0 +1,62 @@
+"""Some of a view's samples."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._features.lookup import Lookup, Query
+from .._kernels.arrays import Array, Ints, narrowed
+from .._order.choices import Choice
+from .protocol import Cost, Keys, Route, View
+from .routed import Routed
+from .rows import Rows
+
+
+class Selected(View):
+    def __init__(self, child: View, choice: Choice) -> None:
+        self.children, self._choice = (child,), choice
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"children": self.children, "_choice": self._choice}
+
+    def __len__(self) -> int:
+        return len(self._choice)
+
+    def identity(self, epoch: int) -> str:
+        return self._choice.identity(self.children[0].identity(epoch))
+
+    def cost(self) -> Cost:
+        cost = self.children[0].cost()
+        if not cost.grain:
+            return cost
+        # What samples share is read whole, however few of them are left.
+        spread = cost.sample_bytes * max(1, len(self.children[0]) / max(1, len(self)))
+        return cost._replace(sample_bytes=min(spread, max(cost.grain, cost.sample_bytes)))
+
+    def route(self, keys: Keys) -> Route:
+        return Route(keys, [(0, Keys(self._choice.at(keys.numbers), keys.epochs))])
+
+    def assemble(self, route: Route, parts: list[Rows]) -> Rows:
+        return parts[0]
+
+    def column(self, query: Query) -> Lookup:
+        return Routed(self, query)
+
+    def is_scattered(self) -> bool:
+        return not self._choice.is_sorted or self.children[0].is_scattered()
+
+    def in_stored_order(self, positions: Ints) -> Ints:
+        return self._order[positions].astype(np.int64) if self.is_scattered() else positions
+
+    def strata(self, numbers: Ints, epoch: int) -> Ints | None:
+        if self.is_scattered():
+            return None
+        return self.children[0].strata(self._choice.at(numbers), epoch)
+
+    @cached_property
+    def _order(self) -> Array:
+        child, ranks = self.children[0], self._choice.at(np.arange(len(self)))
+        if child.is_scattered():
+            ranks = np.argsort(child.in_stored_order(np.arange(len(child))))[ranks]
+        return narrowed(np.argsort(ranks, kind="stable"))

@@ -1,0 +1,67 @@
+"""The view at the bottom of every tree: a source's records, through a decoder."""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from .._errors import RowError
+from .._features.column_cache import cached_column
+from .._features.columns import has_deferred
+from .._features.decoder import Decoder
+from .._features.lookup import Lookup, Query
+from .._formats.records import Place, Records
+from .._kernels.arrays import Allocator, new_buffer
+from .._sources.source import RecordSource
+from .protocol import Cost, Keys, Renumbering, Route
+from .rows import Columns, Leaf, Rows
+
+
+class Stored(Renumbering, Leaf):
+    def __init__(self, source: RecordSource, decoder: Decoder) -> None:
+        self.source, self.decoder = source, decoder
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def identity(self, epoch: int) -> str:
+        return self.source.identity()
+
+    def cost(self) -> Cost:
+        cost = self.source.cost
+        return Cost(cost.record_bytes, cost.compressed, cost.remote)
+
+    @cached_property
+    def defers(self) -> bool:
+        """Whether the decoder leaves images for the batch to decode."""
+        return has_deferred(self.decoder(Records.of([])))
+
+    def locate(self, number: int) -> Place:
+        return self.source.locate(number)
+
+    def read(self, keys: Keys, allocate: Allocator = new_buffer) -> Columns:
+        return self.decode(self.source.read(keys.numbers, allocate), keys)
+
+    def decode(self, records: Records, keys: Keys) -> Columns:
+        _keep_batch_memory()
+        try:
+            return Columns(self.decoder(records), self, keys)
+        except RowError as error:
+            raise error.placed(self.locate(int(keys.numbers[error.row]))) from None
+
+    def route(self, keys: Keys) -> Route:
+        return Route(keys, [])
+
+    def assemble(self, route: Route, parts: list[Rows]) -> Rows:
+        raise TypeError("Records are read, and not assembled.")
+
+    def column(self, query: Query) -> Lookup:
+        return cached_column(self.source, self.decoder, query)
+
+
+@cache
+def _keep_batch_memory() -> None:
+    """Stop glibc from giving each batch's memory back, only to fault it in again for the next.
+
+    It keeps freed blocks up to the size of the largest it has had to unmap, so show it a large one.
+    """
+    np.empty(24 << 20, np.uint8)
