@@ -50,6 +50,7 @@ class FixedFormat(Format):
     hop_bytes: int = 0
     on_remainder: str = "raise"  # Or "drop", or "warn".
     dtype: Any = field(default=None, compare=False, repr=False)  # What a .npy file must hold.
+    checks_start: bool = True  # False where the layout is unknown, as in building an index.
 
     framed = False
 
@@ -99,7 +100,8 @@ class FixedFormat(Format):
             header = npy.size
         else:
             header = self.header_bytes
-            self._check_start(plain, head or plain.read(0, 512), header)
+            if self.checks_start:
+                self._check_start(plain, head or plain.read(0, 512), header)
         return Contents(self._count(plain, header), header)
 
     def _check_start(self, plain: Storage, head: bytes, header: int) -> None:

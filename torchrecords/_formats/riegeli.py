@@ -91,22 +91,32 @@ class Chunks:
 
     def _records(self) -> Records:
         values, counts = self._section(kernel.VALUES), self.counts
-        if (counts == 1).all():
+        several = counts != 1  # A record that is alone has its chunk's size.
+        if not several.any():
             return values
-        if (self.table[:, kernel.SIZES + 2] > _LONGEST_VARINT * counts).any():
-            raise ValueError("it lists too many sizes")
-        listed = self._section(kernel.SIZES)
-        joined, firsts = listed.joined(), offsets_of(counts)
-        sizes = varints(joined)
-        # A varint ends at each byte under 128, so this counts the sizes up to each chunk's end.
-        ends = np.searchsorted(np.flatnonzero(joined < 128), offsets_of(listed.sizes))
-        if (ends != firsts).any() or (sizes.view(np.uint64) > MAX_CHUNK).any():
-            raise ValueError("it does not list a size for each record")
+        sizes, firsts = np.repeat(values.sizes, counts), offsets_of(counts)
+        sizes[np.repeat(several, counts)] = Chunks(self.buffer, self.table[several]).listed_sizes()
         offsets = offsets_of(sizes)
         if (np.diff(offsets[firsts]) != values.sizes).any():
             raise ValueError("its sizes do not add up")
         shifts = np.repeat(values.starts - offsets[firsts[:-1]], counts)
         return Records(values.buffer, offsets[:-1] + shifts, sizes)
+
+    def listed_sizes(self) -> Ints:
+        """Of all the records. A bad list raises ValueError."""
+        if (self.table[:, kernel.SIZES + 2] > _LONGEST_VARINT * self.counts).any():
+            raise ValueError("it lists too many sizes")
+        listed = self._section(kernel.SIZES)
+        joined, ends = listed.joined(), offsets_of(listed.sizes)
+        sizes = varints(joined)
+        # A varint ends with a byte under 128. Each chunk's list must end with its last record's.
+        varint_ends = np.append(0, np.flatnonzero(joined < 128) + 1)
+        firsts = offsets_of(self.counts)
+        if len(sizes) != firsts[-1] or (varint_ends[firsts] != ends).any():
+            raise ValueError("it does not list a size for each record")
+        if (sizes.view(np.uint64) > MAX_CHUNK).any():
+            raise ValueError("it lists a size past the limit")
+        return sizes
 
     def _section(self, column: int) -> Records:
         """One of the two sections of each chunk, decoded."""
