@@ -2,6 +2,7 @@
 
 import json
 
+from tests.riegeli import write_array_record
 from tests.support import example, write
 
 OURS = "tensorflow_datasets.core.features."
@@ -29,9 +30,11 @@ def group(**features):
 
 def prepared(path, features, shards, info=None, prefix="name"):
     """A folder whose split "train" has these shards, each a list of dicts of stored values."""
+    format = "array_record" if (info or {}).get("fileFormat") == "array_record" else "tfrecord"
     for number, shard in enumerate(shards):
-        name = f"{prefix}-train.tfrecord-{number:05d}-of-{len(shards):05d}"
-        write(path / name, [example(**record) for record in shard])
+        name = f"{prefix}-train.{format}-{number:05d}-of-{len(shards):05d}"
+        store = write_array_record if format == "array_record" else write
+        store(path / name, [example(**record) for record in shard])
     splits = [{"name": "train", "shardLengths": [str(len(shard)) for shard in shards]}]
     (path / "dataset_info.json").write_text(
         json.dumps({"name": "name", "splits": splits, **(info or {})})

@@ -11,6 +11,7 @@ import torchrecords as tr
 from tests.images.pictures import png
 from tests.support import PUBLIC, ids, needs_public, plain
 from tests.tfds.folders import group, image, old, prepared, sequence, tensor
+from torchrecords._cli import main
 
 
 def folder_with(path, features, info=None, prefix="name"):
@@ -165,6 +166,30 @@ def test_an_image_that_cannot_be_decoded_names_its_record(robot, path, words):
     with pytest.raises(tr.FeatureError, match=f"'{path}'.*{words}.*decode_images=") as caught:
         tr.load_tfds(robot, "train", decode_images=path).read_batch([0, 0, 1, 0])
     assert caught.value.record == 1
+
+
+def test_spans_decode_only_the_frames_that_they_hold(robot):
+    episodes = tr.load_tfds(robot, "train", features="steps", decode_images=True)
+    steps = episodes.spans("steps", {"seen": [0]})
+    assert steps[2]["steps"]["seen"]["wrist"].unique().tolist() == [2]  # Its next frame is cut.
+    with pytest.raises(tr.FeatureError, match="truncated"):
+        steps[3]
+
+
+@pytest.mark.parametrize("indexed", [False])
+def test_columns_hold_decoded_values_whatever_is_cached(tmp_path, indexed):
+    packed = old("feature.Tensor", {"shape": [None], "dtype": "int16", "encoding": "bytes"})
+    features = {"big": tensor("uint64"), "packed": packed, "steps": sequence(tensor("int8", 2))}
+    records = [{"big": n, "packed": bytes(2 * n), "steps": [1, 2] * n} for n in (1, 3)]
+    folder = prepared(tmp_path, features, [records])
+    if indexed:
+        options = ["--column", "big", "--lengths", "packed", "--lengths", "steps"]
+        assert main(["index", str(folder), *options]) == 0
+    for _ in range(2):
+        dataset = tr.load_tfds(folder, "train")
+        np.testing.assert_array_equal(dataset.column("big"), np.uint64([1, 3]), strict=True)
+        assert dataset.column("packed", lengths=True).tolist() == [1, 3]
+        assert dataset.column("steps", lengths=True).tolist() == [1, 3]
 
 
 @needs_public

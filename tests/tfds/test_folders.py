@@ -9,7 +9,7 @@ import pytest
 
 import torchrecords as tr
 from tests.support import example, flip, framed, ids
-from tests.tfds.folders import numbered
+from tests.tfds.folders import numbered, old, prepared, tensor
 
 SIZE = len(framed(example(id=1)))
 
@@ -90,6 +90,26 @@ def test_skipping_damage_leaves_each_slice_the_records_that_it_had(tmp_path, los
             dataset = tr.load_tfds(tmp_path, f"train[{start}:{stop}]", on_corrupt="skip")
         assert len(warned) == 1
         assert ids(dataset) == [number for number in range(start, stop) if number not in lost]
+
+
+@pytest.fixture
+def array_records(tmp_path):
+    features = {"id": tensor("int64"), "text": old("text_feature.Text", {})}
+    records = [{"id": n, "text": b"text %d" % n} for n in range(8)]
+    return prepared(tmp_path, features, [records[:5], records[5:]], {"fileFormat": "array_record"})
+
+
+def test_array_record_shards_are_read_like_any_others(array_records):
+    dataset = tr.load_tfds(array_records, "train[3:7]")
+    assert [sample["text"] for sample in dataset] == [f"text {n}" for n in range(3, 7)]
+    assert sorted(ids(tr.IterableRecordDataset(dataset, 3, shuffle="window"))) == [3, 4, 5, 6]
+
+
+def test_skipping_a_damaged_array_record_leaves_a_slice_its_other_records(array_records):
+    shard = array_records / "name-train.array_record-00000-of-00002"
+    flip(shard, shard.read_bytes().index(b"text 1"))
+    with pytest.warns(UserWarning, match="1 damaged record"):
+        assert ids(tr.load_tfds(array_records, "train[:3]", on_corrupt="skip")) == [0, 2]
 
 
 def test_a_shard_that_is_cut_between_records_can_be_skipped_with_a_warning(tmp_path):

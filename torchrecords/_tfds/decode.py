@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._batches.tensors import to_batch
 from .._errors import RowError
 from .._features.columns import Deferred, Varying, objects, row_holding
-from .._features.decoder import Decoder, Path
+from .._features.decoder import Decoder, Path, StoredKey
 from .._features.dtypes import element_type, from_bytes
 from .._features.example import ExampleDecoder
 from .._features.shapes import Shape, column_of, fits, wildcards
@@ -43,6 +42,17 @@ class TfdsDecoder(Decoder):
     def only(self, path: Path) -> Decoder:
         under = [leaf for leaf in self._leaves if leaf.path[: len(path)] == path]
         return TfdsDecoder(under, self._images) if under else self
+
+    def recipe(self, path: Path) -> str:
+        leaf = self._reader(path).leaf
+        return f"tfds {leaf} {'decoded' if leaf in self._images else 'as stored'}"
+
+    def stored_key(self, path: Path) -> StoredKey | None:
+        key = self._reader(path).plain_key
+        return None if key is None else self._parse.stored_key((key,))
+
+    def _reader(self, path: Path) -> "_LeafReader":
+        return next(reader for reader in self._readers if reader.leaf.path == path)
 
     def __call__(self, records: Records) -> dict[str, Any]:
         flat, tree = self._parse(records), dict[str, Any]()
@@ -105,6 +115,16 @@ class _LeafReader:
             f"{base}/ragged_row_lengths_{level}" for level in range(len(leaf.sequences) - 1)
         ]
         self.stored.update(dict.fromkeys(self._lengths, Feature("int64", (None,))))
+
+    @property
+    def plain_key(self) -> str | None:
+        """The stored feature with this leaf's lengths and, if its shape is fixed, its values."""
+        if len(self.stored) > 1:
+            return None
+        is_changed = self._is_packed or self._inner_varies or self._decode_image
+        if not self._in_runs and (is_changed or self.leaf.dtype == "uint64"):
+            return None
+        return self._values
 
     def _store(self, key: str, dtype: Any, shape: Shape) -> str:
         if len(self.leaf.sequences) > 1:
@@ -187,8 +207,6 @@ def _arrays(leaf: Leaf, count: int, make: Callable[[int], Array]) -> Array | Var
             remedy = _IMAGE_REMEDY if leaf.kind == "image" else _REMEDY
             problem = f"feature {leaf.key!r} cannot be decoded: {error}. {remedy}"
             raise RowError(item, problem) from None
-    if None in leaf.shape[1:]:
-        return objects(map(to_batch, arrays))
     return column_of(arrays, leaf.shape, element_type(leaf.dtype))
 
 

@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 _INFO, _FEATURES = "dataset_info.json", "features.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _VERSION = re.compile(r"\d+\.\d+\.\d+")  # TFDS gives an unfinished folder a longer name.
-_FORMATS = ("tfrecord",)
+_FORMATS = ("tfrecord", "array_record")
 
 
 class Split(NamedTuple):

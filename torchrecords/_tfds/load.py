@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 
+from .._arguments import one_of
 from .._datasets.stored import SourceDataset, Transform
+from .._formats.array_record import ArrayRecordFormat
 from .._order.choices import Stretches
+from .._sources.array_record import records_of
 from .._sources.build import make_opener, tfrecord_format
 from .._storage.location import Location, Path, StorageOptions
 from .decode import TfdsDecoder
@@ -38,15 +41,19 @@ def load_tfds(
     `split` may be sliced, as in "train[:90%]". `features` chooses some by path, such as "label" or
     "steps/observation". Images stay encoded unless `decode_images` is True or has their paths.
     """
-    format = tfrecord_format(on_corrupt)
+    skip = one_of("on_corrupt", on_corrupt, "raise", "skip") == "skip"
     folder = Folder(Location.of(directory, storage_options))
     chosen = folder.leaves if features is None else choose("features", features, folder.leaves)
     images = [leaf for leaf in folder.leaves if leaf.kind == "image"]
     if isinstance(decode_images, Iterable):
         images = choose("decode_images", decode_images, images, "image")
     decoder = TfdsDecoder(chosen, images if decode_images else [])
-    opener = make_opener(format, "auto", index_dir, storage_options, cache_dir, mmap, cache_bytes)
-    table, ranges = open_split(folder, split, opener, skip=on_corrupt == "skip")
-    dataset = TFDSDataset(table, decoder, transform, Stretches(ranges))
+    is_array_record = folder.file_format == "array_record"
+    format = ArrayRecordFormat(skip) if is_array_record else tfrecord_format(on_corrupt)
+    opener = make_opener(
+        format, "auto", index_dir, storage_options, cache_dir, mmap, cache_bytes, at_random=True
+    )
+    table, ranges = open_split(folder, split, opener, skip)
+    dataset = TFDSDataset(records_of(table, opener), decoder, transform, Stretches(ranges))
     dataset.class_names = folder.class_names(chosen)
     return dataset

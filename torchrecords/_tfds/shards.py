@@ -8,6 +8,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from .._errors import CorruptRecordError, printable
+from .._formats.array_record import Directory
 from .._sources.opening import Opener
 from .._sources.table import RecordTable
 from .._storage.jobs import run_all
@@ -78,7 +79,10 @@ def _lost_records(
             f"{problem} The file is incomplete or from another version: copy it again{remedy}.",
             shard.file.name,
         )
-    damage = shard.index.damage.tolist() if shard.index else []
+    if isinstance(shard.directory, Directory):
+        damage = shard.directory.damage
+    else:
+        damage = shard.index.damage.tolist() if shard.index else []
     if not damage:  # So nothing has warned of it yet.
         warnings.warn(f"{printable(shard.file.name)}: {problem} The rest are lost.", stacklevel=4)
         return list(range(found, promised))
