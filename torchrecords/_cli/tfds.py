@@ -50,8 +50,7 @@ def _type(leaf: Leaf) -> str:
     return leaf.kind
 
 
-def show(folder: Folder) -> None:
-    report = describe(folder)
+def show(report: dict[str, Any]) -> None:
     say(f"The TensorFlow Datasets folder of {report['name']}, {report['directory']}")
     say()
     rows = [[name, f"{s['records']:,}", f"{s['shards']:,}"] for name, s in report["splits"].items()]
