@@ -17,6 +17,7 @@ from .._sources.parallel import for_each_file
 from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.location import Location
+from . import tfds
 from .common import counted, files_and_opener, say, say_json, say_table
 
 _MOST_FILES_SHOWN = 20
@@ -28,6 +29,9 @@ _NOT_EXAMPLES = {
 
 
 def run(arguments: Namespace) -> None:
+    if folder := tfds.find(arguments):
+        (say_json if arguments.json else tfds.show)(tfds.describe(folder))
+        return
     locations, opener = files_and_opener(arguments)
     opener = detecting(opener, locations[0])
     states = for_each_file(locations, partial(_index_state, opener))
