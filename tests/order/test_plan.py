@@ -13,8 +13,15 @@ from torchrecords._order.window import Geometry
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 1024, 1025, 4096, 4097, 100_003])
-def test_a_permutation_moves_every_element_somewhere_else(size):
+def test_a_permutation_has_every_element_once(size):
     assert sorted(permute(np.arange(size), size, make_key(0))) == list(range(size))
+
+
+@pytest.mark.parametrize("size", [2, 7, 1024, 1025, 4096, 4097])
+def test_a_permutation_leaves_one_element_in_place_on_average(size):
+    elements = np.arange(size)
+    unmoved = [(permute(elements, size, make_key(key)) == elements).sum() for key in range(200)]
+    assert np.mean(unmoved) == pytest.approx(1, abs=0.3)  # Four standard errors.
 
 
 @pytest.mark.parametrize("size", [5, 1500])
