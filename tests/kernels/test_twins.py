@@ -92,7 +92,8 @@ def test_a_thousand_similar_keys_in_any_order_are_told_apart():
 @pytest.mark.parametrize("kernels", [native, ranges])
 @pytest.mark.parametrize("count", [0, 1, 40, 3000])  # The largest goes through io_uring.
 @pytest.mark.parametrize("cached", [True, False])
-def test_ranges_land_at_their_targets(kernels, count, cached, tmp_path):
+@pytest.mark.parametrize("mapped", ["none", "one", "both", "always"])
+def test_ranges_land_at_their_targets(kernels, count, cached, mapped, tmp_path):
     rng = np.random.default_rng(count)
     sources = [rng.bytes(50_000), rng.bytes(50_000)]
     which, sizes = np.sort(rng.integers(2, size=count)), rng.integers(90, size=count)
@@ -110,13 +111,16 @@ def test_ranges_land_at_their_targets(kernels, count, cached, tmp_path):
             os.fsync(descriptor)
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     read, copied = np.zeros((2, sizes.sum()), np.uint8)
-    assert kernels.read_ranges(np.array(files), which, starts, sizes, targets, read) == (-1, 0)
+    first, second = (native.Mapping(descriptor, size) for descriptor, size, _ in files)
+    mappings = {"none": (), "one": (None, second)}.get(mapped, (first, second))
+    arguments = np.array(files), which, starts, sizes, targets, read, mappings, mapped == "always"
+    assert kernels.read_ranges(*arguments) == (-1, 0)
     kernels.copy_ranges(sources, which, starts, sizes, targets, copied)
     assert read.tobytes() == copied.tobytes() == b"".join(expected[i] for i in order)
     assert kernels.split_bytes(copied, targets, sizes) == expected
     if count > 1:
         os.truncate(tmp_path / "1", 100)
-        assert kernels.read_ranges(np.array(files), which, starts, sizes, targets, read) == (1, 0)
+        assert kernels.read_ranges(*arguments) == (1, 0)
     for descriptor, _, _ in files:
         os.close(descriptor)
 

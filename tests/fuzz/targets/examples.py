@@ -12,6 +12,7 @@ from torchrecords._features.example import ExampleDecoder
 from torchrecords._features.spec import Feature
 from torchrecords._formats.records import Records
 from torchrecords._kernels import examples, keys
+from torchrecords._kernels.arrays import offsets_of
 
 KEYS = (b"x", b"s", b"", b"a key of some length")
 WANTED = [
@@ -20,6 +21,12 @@ WANTED = [
     for key in KEYS
     for kind in (1, 2, 3)
 ]
+# The one-pass parser runs only where every column is in the context, under a key of its own.
+ONE_PASS = [
+    tuple(examples.Wanted(1, key, 1 + (turn + n) % 3, 2) for n, key in enumerate(KEYS))
+    for turn in range(3)
+]
+BETWEEN_RECORDS = b"\xfe\xfe"
 DECODERS = [
     ExampleDecoder(
         {"x": Feature("int8", (None, 2))}, {"s": Feature("int64", (2,), default=[0, 0])}
@@ -32,13 +39,12 @@ DECODERS = [
 def check(data):
     """The kernels agree, and the layer above them raises nothing but its own error."""
     records = Records(exact(data), np.array([0, 0]), np.array([len(data)] * 2))
-    wanted = tuple(WANTED[len(data) % 5 :: 1 + len(data) % 4])
-    results = [
-        parse(records.buffer, records.starts, records.sizes, wanted)
-        for parse in (native.parse_examples, examples.parse_examples)
-    ]
-    ours, twins = (r if isinstance(r, int) else [list(map(bytes, c)) for c in r] for r in results)
-    assert ours == twins
+    _compare(records, tuple(WANTED[len(data) % 5 :: 1 + len(data) % 4]))
+    # It remembers the previous record's keys, and takes back half a row when it gives up.
+    sizes = np.array([len(piece) for piece in data.split(BETWEEN_RECORDS)])
+    starts = offsets_of(sizes + len(BETWEEN_RECORDS))[:-1]
+    for wanted in ONE_PASS:
+        _compare(Records(records.buffer, starts, sizes), wanted)
     ranges = records.buffer, records.starts, records.sizes
     assert native.find_keys(*ranges) == keys.find_keys(*ranges)
     try:
@@ -47,8 +53,20 @@ def check(data):
         assert error.row == 0
 
 
+def _compare(records, wanted):
+    results = [
+        parse(records.buffer, records.starts, records.sizes, wanted)
+        for parse in (native.parse_examples, examples.parse_examples)
+    ]
+    ours, twins = (r if isinstance(r, int) else [list(map(bytes, c)) for c in r] for r in results)
+    assert ours == twins
+
+
 def seeds():
     cases = json.loads((ORACLE / "examples.json").read_text())["cases"]
     payloads = [bytes.fromhex(payload) for case in cases for payload in case["payloads"]]
     long = [7**n % 2 ** (n % 29) for n in range(60)]
-    return [*payloads, example(x=long), example({"s": [long, [-1] * 3]}, **{KEYS[3].decode(): 1})]
+    payloads += [example(x=long), example({"s": [long, [-1] * 3]}, **{KEYS[3].decode(): 1})]
+    usual = example(x=long[:9], other=1, s=[b"a", b""], **{"": [0.5]})
+    others = [usual, example(s=b"b", x=[1, 2**40]), example(x=3, s=0.5), usual + example(x=4)]
+    return payloads + [BETWEEN_RECORDS.join([usual, other, usual]) for other in others]
