@@ -1,8 +1,8 @@
 """One contender in a process of its own: `contenders.py NAME WORKLOAD`.
 
 For each line on standard input it runs one epoch, and answers with a line of JSON. The clock covers
-opening the data and delivering every batch to the Python loop. A stream with workers is opened once,
-and keeps its workers from one epoch to the next.
+opening the data and delivering every batch to the Python loop. A stream with workers is opened
+once, and keeps its workers from one epoch to the next.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""Records per second beside tf.data, tfrecord and DALI, and the ratios against their targets."""
+"""Records per second beside tf.data, tfrecord and DALI, and the ratios against their targets.
+
+throughput.py                                    every contender on every workload
+throughput.py --paths                            the paths that have a target, and their peers
+throughput.py --paths window --workloads tokens  one cell of that table
+"""
 
 import argparse
 import json
@@ -22,6 +27,7 @@ TARGETS = {
     ("global", "the limit"): {},
     ("index", "tfrecord2idx"): {},
 }
+PATHS = [path for (path, _), targets in TARGETS.items() if targets]
 TF_DATA = ("tf.data", "tf.data, 8 MiB buffer")  # The better of the two is the peer.
 
 
@@ -35,6 +41,15 @@ def applies(name, workload):
     return bool(workload.features) or not name.startswith(("tfrecord", "DALI", "index"))
 
 
+def contenders_for(paths, workload):
+    """Those of the paths that have a target on this workload, and their peers."""
+    names = set()
+    for (path, peer), targets in TARGETS.items():
+        if path in paths and workload.name in targets:
+            names |= {path, *(TF_DATA if peer == "tf.data" else [peer])}
+    return [name for name in CONTENDERS if name in names]
+
+
 def measure(workload, names, runs):
     """The contenders take turns, so that a noisy minute is shared among them."""
     script = Path(__file__).with_name("contenders.py")
@@ -46,7 +61,8 @@ def measure(workload, names, runs):
         for name in names:
             command = [sys.executable, script, name, workload.name]
             processes[name] = stack.enter_context(subprocess.Popen(command, **options))
-            assert processes[name].stdout.readline() == "ready\n", f"{name} did not start"
+        for name, process in processes.items():
+            assert process.stdout.readline() == "ready\n", f"{name} did not start"
         for _ in range(runs):
             for name, process in processes.items():
                 print(file=process.stdin, flush=True)
@@ -86,7 +102,9 @@ def print_tables(results):
     row("Path", "Against", *results)
     row(*["---"] * (len(results) + 2))
     for pair, targets in TARGETS.items():
-        row(*pair, *(ratio(found, *pair, targets.get(name)) for name, found in results.items()))
+        cells = [ratio(found, *pair, targets.get(name)) for name, found in results.items()]
+        if any(cells):
+            row(*pair, *cells)
 
 
 def draw_chart(results, path):
@@ -110,16 +128,22 @@ def draw_chart(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    which.add_argument("--paths", nargs="*", choices=PATHS)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     results = {}
     for name in arguments.workloads:
-        workload = prepare(WORKLOADS[name])
-        names = [contender for contender in arguments.contenders if applies(contender, workload)]
-        results[name] = measure(workload, names, arguments.runs)
-        (DATA / "throughput.json").write_text(json.dumps(results, indent=1))
+        workload = WORKLOADS[name]
+        if arguments.paths is None:
+            names = [one for one in arguments.contenders if applies(one, workload)]
+        else:
+            names = contenders_for(arguments.paths or PATHS, workload)
+        if names:
+            results[name] = measure(prepare(workload), names, arguments.runs)
+            (DATA / "throughput.json").write_text(json.dumps(results, indent=1))
     print_tables(results)
     if arguments.chart:
         draw_chart(results, arguments.chart)
