@@ -1,50 +1,62 @@
 """One record to many samples: the steps around each step of a sequence."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arguments import integer
-from .._features.columns import Deferred, Varying, take
+from .._features.columns import Deferred, Varying, stretches, take
 from .._features.decoder import Path
 from .._features.lookup import Lookup, Query
 from .._features.paths import is_under, leaves, name_of, nested
 from .._kernels.arrays import Ints, distinct, offsets_of, spread
 from .._order.groups import Totals
 from .measured import Measured
+from .offsets import Offsets, as_array, bounds, by_name, distance, name_for_each
 from .protocol import Cost, Keys, Renumbering, Route, View
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
+from .walk import build
 
 _GROUP = 64  # Records under one total. A divisor of the stretches that lengths are scanned in.
-_MOST_OFFSETS = 1 << 24
+_LONG_RUN = 16  # From this many offsets in a row, one copy is faster than a gather.
 
-Offsets = range | tuple[int, ...]
+
+class Steps(NamedTuple):
+    """Where some samples are."""
+
+    records: Ints  # Each once, with the first sample's first.  [records]
+    lengths: Ints  # [records]
+    which: Ints  # Of those records.  [samples]
+    steps: Ints  # [samples]
 
 
 class Spans(Renumbering):
     def __init__(
         self, child: View, key: str | Sequence[str], offsets: Any, hop: int, pad: bool
     ) -> None:
-        self._hop, self._pad = integer("hop", hop, 1), bool(pad)
-        self._by_name = isinstance(offsets, Mapping)
-        given = offsets if self._by_name else {"": offsets}
-        self._offsets = {name: _checked(own) for name, own in given.items()}
-        ends = [end for own in self._offsets.values() for end in _ends(own)]
-        # The step itself must be in the record too.
-        self._before, self._after = (0, 0) if pad else (-min([0, *ends]), max([0, *ends]))
-        self._first_step = -(-self._before // self._hop) * self._hop
+        if not isinstance(pad, bool | np.bool_):
+            raise TypeError(f"pad must be True or False, got {pad!r}. It repeats the end steps.")
+        self._hop, self._pad = distance("hop", integer("hop", hop, 1)), bool(pad)
+        self._offsets, self._are_named = by_name(offsets), isinstance(offsets, Mapping)
+        reach = [0]  # The step itself must be in the record, even where its offsets need not.
+        if not pad:
+            reach += [bound for own in self._offsets.values() for bound in bounds(own)]
+        self._first_step, self._after = -(min(reach) // self._hop) * self._hop, max(reach)
 
         self._measured = Measured(child, key, "spans")
         self.children = (Reused(child, self._measured.names, others=True),)
-        stretches, self._digest = self._measured.scan(self._count, stored_order=False)
-        self._totals = Totals([totals for totals, _ in stretches])
-        examples = np.concatenate([np.arange(0), *(numbers for _, numbers in stretches)])
+        counted, self._digest = self._measured.scan(self._count, stored_order=False)
+        self._totals = Totals([totals for totals, _ in counted])
+        examples = np.concatenate([np.arange(0), *(numbers for _, numbers in counted)])
         features, self._growth = self._measured.probe(examples, others=True)
-        self._names = self._name_for_each(list(features))
+        self._paths = list(features)
+        self._names = dict.fromkeys(features, "")  # Of the offsets of each feature that has any.
+        if self._are_named:
+            self._names = name_for_each(self._paths, list(self._offsets), self._measured.names)
+        build(self, Keys.of(np.arange(min(1, len(self)))))  # So that a clash of keys shows now.
 
     def __len__(self) -> int:
         return int(self._totals.edges[-1])
@@ -63,20 +75,10 @@ class Spans(Renumbering):
         )
 
     def route(self, keys: Keys) -> Route:
-        records, lengths, which, steps = self.steps_of(keys.numbers)
-        if len(which) and which[0]:  # The first sample's record comes first.
-            order = np.roll(np.arange(len(records)), -which[0])
-            records, lengths, which = (
-                records[order],
-                lengths[order],
-                (which - which[0]) % len(order),
-            )
-        return Route(keys, [(0, Keys.of(records))], (lengths, which, steps))
+        at = self.steps_of(keys.numbers)
+        return Route(keys, [(0, Keys.of(at.records))], at)
 
-    def steps_of(self, numbers: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-        """The records that these samples are in, and their lengths; each sample's row in those
-        two, and its step.
-        """
+    def steps_of(self, numbers: Ints) -> Steps:
         edges = self._totals.edges
         group_of = np.searchsorted(edges, numbers, "right") - 1
         groups = distinct(group_of)
@@ -88,46 +90,59 @@ class Spans(Renumbering):
         places = numbers - edges[group_of] + group_firsts
         rows = np.searchsorted(firsts, places, "right") - 1
         steps = self._first_step + (places - firsts[rows]) * self._hop
+
         used = distinct(rows)
-        return records[used], lengths[used], np.searchsorted(used, rows), steps
+        used = np.roll(used, -int(np.searchsorted(used, rows[:1]).sum()))
+        which = np.empty_like(records)
+        which[used] = np.arange(len(used))
+        return Steps(records[used], lengths[used], which[rows], steps)
 
     def assemble(self, route: Route, parts: list[Rows]) -> Columns:
-        (records,), (lengths, which, steps) = parts, route.notes
+        (records,), at = parts, route.notes
         assert isinstance(records, Parsed)
-        features, rows = self._measured.features(records, lengths), records.picks[which]
-        inside, is_pad = {}, {}
-        for name, offsets in self._offsets.items():
-            wanted = steps[:, None] + _as_array(offsets)  # [samples, offsets]
-            inside[name] = wanted.clip(0, lengths[which, None] - 1) if self._pad else wanted
-            if self._pad:
-                is_pad[name] = inside[name] != wanted
+        if not len(records) and not records.column:  # A map of nothing has no keys.
+            return Columns({}, self, route.keys)
+        features = self._measured.features(records, at.lengths)
+        rows, lengths = records.picks[at.which], at.lengths[at.which]
 
         def cut(path: Path, column: Any) -> Any:
             if path not in features:
                 return take(column, rows)
-            feature, name = features[path], self._names.get(path)
-            if name is None:
-                return take(feature.values, feature.offsets[rows] + steps)
-            return _steps(feature, feature.offsets[rows, None] + inside[name])
+            feature = features[path]
+            if path not in self._names:
+                return take(feature.values, feature.offsets[rows] + at.steps)
+            offsets = self._offsets[self._names[path]]
+            values = _around(feature.values, feature.offsets[rows], lengths, at.steps, offsets)
+            return _with_time_axis(values, len(rows), len(offsets), feature.pad)
 
         sample = nested((path, cut(path, column)) for path, column in leaves(records.column))
-        added: dict[str, Any] = {"step": steps}
-        if self._pad:
-            added["is_pad"] = is_pad if self._by_name else is_pad[""]
+        added = self.added(at)
         if taken := added.keys() & sample.keys():
             raise ValueError(
                 f"spans adds the key {taken.pop()!r}. Rename the feature of that name."
             )
         return Columns(sample | added, self, route.keys)
 
+    def added(self, at: Steps) -> dict[str, Any]:
+        """What the samples gain."""
+        if not self._pad:
+            return {"step": at.steps}
+        before, after = -at.steps[:, None], (at.lengths[at.which] - at.steps)[:, None]
+        arrays = {name: as_array(own) for name, own in self._offsets.items()}
+        masks = {name: (own < before) | (own >= after) for name, own in arrays.items()}
+        return {"step": at.steps, "is_pad": masks if self._are_named else masks[""]}
+
     def column(self, query: Query) -> Lookup:
-        if query.name == "step" and not query.lengths:
-            return _AtTheStep(self, None, by_step=False)
-        by_step = any(is_under(query.name, name) for name in self._measured.names)
-        if by_step and query.steps:
+        if query.name == "step" or (self._pad and is_under(query.name, "is_pad")):
+            return _Added(self, query)
+        if not any(is_under(query.name, name) for name in self._measured.names):
+            return _Repeated(self, self.children[0].column(query))
+        if query.steps:
             raise ValueError(f"{query.name!r} is cut into spans already. Give all offsets at once.")
-        inner = self.children[0].column(replace(query, steps=query.steps or by_step))
-        return _AtTheStep(self, inner, by_step)
+        path = next((p for p in self._paths if is_under(name_of(p), query.name)), ())
+        if query.lengths and path and name_of(path) != query.name:
+            return _Repeated(self, self.children[0].column(query))  # A dict's number of steps.
+        return _AtTheStep(self, self.children[0].column(replace(query, steps=True)))
 
     def _samples_in(self, lengths: Ints) -> Ints:
         return np.maximum(0, -(-(lengths - self._after - self._first_step) // self._hop))
@@ -136,80 +151,56 @@ class Spans(Renumbering):
         """The samples in each group, and a few records that have some."""
         counts = self._samples_in(lengths)
         used = np.flatnonzero(counts) if counts.any() else np.flatnonzero(lengths)
-        examples = used[[0, len(used) // 2, -1]] if len(used) else used
+        examples = distinct(used[[0, len(used) // 2, -1]]) if len(used) else used
         return np.add.reduceat(counts, np.arange(0, len(counts), _GROUP)), first + examples
 
-    def _name_for_each(self, paths: list[Path]) -> dict[Path, str]:
-        """Which of the offsets each feature has: those with the longest name that covers it."""
-        if not self._by_name:
-            return dict.fromkeys(paths, "")
-        names: dict[Path, str] = {}
-        for name in sorted(self._offsets, key=lambda name: len(str(name))):
-            roots = [root for root in self._measured.names if is_under(str(name), root)]
-            prefixes = [f"{root}/{name}" for root in self._measured.names] + [name] * len(roots)
-            covered = [p for p in paths if any(is_under(name_of(p), prefix) for prefix in prefixes)]
-            if paths and not covered:
-                raise ValueError(
-                    f"offsets names {name!r}, which is none of {list(map(name_of, paths))}."
-                )
-            names |= dict.fromkeys(covered, name)
-        return names
+
+def _around(values: Any, starts: Ints, lengths: Ints, steps: Ints, offsets: Offsets) -> Any:
+    """Each sample's steps, end to end. Its record has `lengths` of `values`, from `starts` on."""
+    if isinstance(offsets, range) and offsets.step == 1 and len(offsets) >= _LONG_RUN:
+        firsts = steps + offsets.start
+        if (firsts >= 0).all() and (firsts + len(offsets) <= lengths).all():
+            return stretches(values, starts + firsts, np.full_like(steps, len(offsets)))
+    inside = (steps[:, None] + as_array(offsets)).clip(0, lengths[:, None] - 1)
+    return take(values, (starts[:, None] + inside).ravel())
 
 
-def _checked(offsets: Any) -> Offsets:
-    if not isinstance(offsets, range):
-        try:
-            if np.ndim(offsets):
-                offsets = tuple(map(operator.index, offsets))
-            else:
-                offsets = range(integer("offsets", offsets, 1))
-        except TypeError:
-            raise TypeError(
-                f"offsets must be a count, integers, or a dict of those, got {offsets!r:.80}."
-            ) from None
-    if not 0 < len(offsets) <= _MOST_OFFSETS:
-        raise ValueError(f"offsets takes 1 to {_MOST_OFFSETS:,} integers, got {len(offsets):,}.")
-    return offsets  # type: ignore[no-any-return]
-
-
-def _ends(offsets: Offsets) -> Sequence[int]:
-    return (offsets[0], offsets[-1]) if isinstance(offsets, range) else offsets
-
-
-def _as_array(offsets: Offsets) -> Ints:
-    if isinstance(offsets, range):
-        return np.arange(offsets.start, offsets.stop, offsets.step)
-    return np.array(offsets)
-
-
-def _steps(feature: Varying, rows: Ints) -> Any:
-    """The feature's steps at `rows`, whose second axis is time."""
-    values = take(feature.values, rows.ravel())
+def _with_time_axis(values: Any, samples: int, width: int, pad: Any) -> Any:
     if isinstance(values, Deferred):
-        return Deferred(
-            values.encoded.reshape(rows.shape + values.encoded.shape[1:]), values.decode
-        )
+        return Deferred(_with_time_axis(values.encoded, samples, width, pad), values.decode)
     if isinstance(values, Varying):
-        return Varying(values, np.arange(len(rows) + 1) * rows.shape[1], feature.pad)
-    return values.reshape(rows.shape + values.shape[1:])
+        return Varying(values, np.arange(samples + 1) * width, pad)
+    return values.reshape(samples, width, *values.shape[1:])
 
 
-class _AtTheStep(Lookup):
-    """A column of the records, by step or repeated for each; or with none, the step's number."""
-
-    def __init__(self, spans: Spans, inner: Lookup | None, by_step: bool) -> None:
-        self._spans, self._inner, self._by_step = spans, inner, by_step
+class _Added(Lookup):
+    def __init__(self, spans: Spans, query: Query) -> None:
+        self._spans, self._query = spans, query
 
     def take(self, numbers: Ints) -> Any:
-        records, lengths, which, steps = self._spans.steps_of(numbers)
-        if self._inner is None:
-            return steps
-        column = self._inner.take(records)
-        if not self._by_step:
-            return take(column, which)
-        if (np.diff(column.offsets) != lengths).any():
+        return self._query.answer(self._spans.added(self._spans.steps_of(numbers)))
+
+
+class _Repeated(Lookup):
+    """A column of the records."""
+
+    def __init__(self, spans: Spans, inner: Lookup) -> None:
+        self._spans, self._inner = spans, inner
+
+    def take(self, numbers: Ints) -> Any:
+        at = self._spans.steps_of(numbers)
+        return take(self._inner.take(at.records), at.which)
+
+
+class _AtTheStep(_Repeated):
+    """A column of the records that has a row for each step."""
+
+    def take(self, numbers: Ints) -> Any:
+        at = self._spans.steps_of(numbers)
+        column = self._inner.take(at.records)
+        if (np.diff(column.offsets) != at.lengths).any():
             raise ValueError(
                 "The feature's lengths are not those that spans measured. Read the samples to see "
                 "which record differs, or make the dataset again if its files were edited."
             )
-        return take(column.values, column.offsets[which] + steps)
+        return take(column.values, column.offsets[at.which] + at.steps)
