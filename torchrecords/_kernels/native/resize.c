@@ -1,0 +1,149 @@
+/* Antialiased bilinear resizing. It reads a crop in place, and works on a few rows at a time, so
+ * that nothing between the two passes leaves the cache. */
+#include "resize.h"
+
+#include <stdlib.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { ROWS = 4 }; /* The pass across shares each weight among this many. */
+
+typedef float Pixel __attribute__((vector_size(MOST_CHANNELS * sizeof(float))));
+
+/* New pixel i is the sum of `count` stored ones from firsts[i], by weights from i * count. */
+typedef struct {
+    size_t count, *firsts;
+    float *weights;
+} Taps;
+
+typedef struct {
+    Pixels in, out;
+    Taps down, across;
+    /* Each is ROWS rows, with room after each for the unused channels of its last Pixel. */
+    float *wide, *narrow;
+    size_t wide_stride, narrow_stride;
+} Job;
+
+static int64_t at_least_zero(int64_t value) { return value < 0 ? 0 : value; }
+
+static bool make_taps(Taps *taps, int64_t stored, int64_t wanted) {
+    int64_t reach = 2 * (stored > wanted ? stored : wanted), count = (reach + wanted - 1) / wanted;
+    if (count > stored) count = stored;
+    *taps = (Taps){count, calloc(wanted, sizeof(size_t)), calloc(wanted * count, sizeof(float))};
+    if (!taps->firsts || !taps->weights) return false;
+    for (int64_t i = 0; i < wanted; i++) {
+        int64_t centre = (2 * i + 1) * stored;
+        int64_t first = at_least_zero(centre - reach + wanted) / (2 * wanted);
+        if (first > stored - count) first = stored - count;
+        taps->firsts[i] = first;
+        int64_t away = (2 * first + 1) * wanted - centre, total = 0;
+        for (int64_t tap = 0; tap < count; tap++)
+            total += at_least_zero(reach - llabs(away + 2 * wanted * tap));
+        for (int64_t tap = 0; tap < count; tap++)
+            taps->weights[i * count + tap] =
+                (double)at_least_zero(reach - llabs(away + 2 * wanted * tap)) / total;
+    }
+    return true;
+}
+
+INLINE float sample_at(const void *row, size_t i, size_t size) {
+    if (size == 1) return ((const uint8_t *)row)[i];
+    return size == 2 ? ((const uint16_t *)row)[i] : ((const float *)row)[i];
+}
+
+INLINE void blend_down(const Job *job, size_t y, float *restrict sums, size_t size) {
+    size_t samples = job->in.width * job->in.channels, count = job->down.count;
+    const float *weights = job->down.weights + y * count;
+    for (size_t tap = 0; tap < count; tap++) {
+        ptrdiff_t source = job->down.firsts[y] + tap;
+        const uint8_t *row = job->in.first_row + source * job->in.row_stride;
+        float weight = weights[tap];
+        if (tap == 0)
+            for (size_t i = 0; i < samples; i++) sums[i] = weight * sample_at(row, i, size);
+        else if (weight != 0)
+            for (size_t i = 0; i < samples; i++) sums[i] += weight * sample_at(row, i, size);
+    }
+}
+
+/* With fewer than four channels a Pixel spills into the next one, which then overwrites that. */
+INLINE void blend_across(Job job) {
+    size_t channels = job.in.channels;
+    const float *weight = job.across.weights;
+    for (size_t x = 0; x < job.out.width; x++) {
+        const float *from = job.wide + job.across.firsts[x] * channels;
+        Pixel sums[ROWS] = {0}, pixel;
+        for (size_t tap = 0; tap < job.across.count; tap++, from += channels, weight++)
+            for (size_t row = 0; row < ROWS; row++) {
+                memcpy(&pixel, from + row * job.wide_stride, sizeof pixel);
+                sums[row] += *weight * pixel;
+            }
+        for (size_t row = 0; row < ROWS; row++)
+            memcpy(job.narrow + row * job.narrow_stride + x * channels, &sums[row], sizeof pixel);
+    }
+}
+
+INLINE int32_t rounded(float sum, int32_t white) {
+    int32_t level = (int32_t)(sum + 0.5f);
+    return level < white ? level : white;
+}
+
+INLINE void store_row(void *restrict row, const float *sums, size_t samples, size_t size) {
+    for (size_t i = 0; i < samples; i++)
+        if (size == 1)
+            ((uint8_t *)row)[i] = rounded(sums[i], UINT8_MAX);
+        else if (size == 2)
+            ((uint16_t *)row)[i] = rounded(sums[i], UINT16_MAX);
+        else
+            ((float *)row)[i] = sums[i] > 1 ? 1 : sums[i];
+}
+
+INLINE void resize_samples_of(const Job *job, size_t size) {
+    const Pixels *out = &job->out;
+    for (size_t top = 0; top < out->height; top += ROWS) {
+        size_t rows = out->height - top < ROWS ? out->height - top : ROWS;
+        for (size_t row = 0; row < rows; row++)
+            blend_down(job, top + row, job->wide + row * job->wide_stride, size);
+        blend_across(*job);
+        for (size_t row = 0; row < rows; row++)
+            store_row(out->first_row + (ptrdiff_t)(top + row) * out->row_stride,
+                      job->narrow + row * job->narrow_stride, out->width * out->channels, size);
+    }
+}
+
+/* The loops vectorise only where the size is a constant. */
+INLINE void resize(const Job *job) {
+    switch (job->in.sample_size) {
+        case 1: resize_samples_of(job, 1); break;
+        case 2: resize_samples_of(job, 2); break;
+        default: resize_samples_of(job, 4);
+    }
+}
+
+#ifdef AVX2
+AVX2 static void resize_avx2(const Job *job) { resize(job); }
+#endif
+
+static void run(const Job *job) {
+#ifdef AVX2
+    if (has_avx2()) return resize_avx2(job);
+#endif
+    resize(job);
+}
+
+bool resize_pixels(const Pixels *in, const Pixels *out) {
+    Job job = {.in = *in, .out = *out};
+    job.wide_stride = in->width * in->channels + MOST_CHANNELS;
+    job.narrow_stride = out->width * out->channels + MOST_CHANNELS;
+    job.wide = calloc(job.wide_stride, ROWS * sizeof(float));
+    job.narrow = calloc(job.narrow_stride, ROWS * sizeof(float));
+    bool ready = job.wide && job.narrow && make_taps(&job.down, in->height, out->height) &&
+                 make_taps(&job.across, in->width, out->width);
+    if (ready) run(&job);
+    free(job.wide);
+    free(job.narrow);
+    free(job.down.firsts);
+    free(job.down.weights);
+    free(job.across.firsts);
+    free(job.across.weights);
+    return ready;
+}
