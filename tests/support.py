@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from itertools import islice
 from pathlib import Path
 
 import crc32c
@@ -162,3 +163,52 @@ def python(*arguments, check=True, env=None, **options):
 def torchrun(ranks, *arguments, **options):
     launch = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
     return python("-m", "torch.distributed.run", *launch, *arguments, **options)
+
+
+def documents(path, lengths, start=0, compression=None, **options):
+    """A dataset in which no two tokens are equal: record n has n * 10**6 + 1, + 2 and so on."""
+    records = [example(id=n, tokens=tokens_of(n, size)) for n, size in enumerate(lengths, start)]
+    return open_documents(write(path, records, compression), **options)
+
+
+def open_documents(files, **options):
+    features = {"id": tr.Feature("int64"), "tokens": tr.Feature("int64", (None,))}
+    return tr.TFRecordDataset(files, features, **options)
+
+
+def tokens_of(number, length):
+    return list(range(number * 10**6 + 1, number * 10**6 + 1 + length))
+
+
+def epoch_in_stages(dataset, stages, state=None, **options):
+    """What is delivered, and the last state, if each stage resumes where the one before stopped.
+
+    A stage is (ranks, batch size, steps), with None for the rest of the epoch. Each of a stage's
+    ranks must take as many steps as the others. Samples that only pad an epoch are left out.
+    """
+    samples = []
+    for ranks, batch_size, steps in stages:
+        taken, saved = set(), state
+        for rank in range(ranks):
+            stream = tr.IterableRecordDataset(
+                dataset, batch_size, rank=rank, world_size=ranks, **options
+            )
+            loader = tr.RecordLoader(stream)
+            if saved:
+                loader.load_state_dict(saved)
+            share, repeats = len(stream.indices()), stream.num_padded
+            items = plain(list(islice(loader, steps)))
+            own = [sample for item in items for sample in unbatched(item)] if batch_size else items
+            samples += own[: share - repeats]
+            taken.add(len(items))
+            state = loader.state_dict()
+        assert len(taken) == 1
+    return samples, state
+
+
+def unbatched(batch):
+    """The samples of a plain batch."""
+    if not isinstance(batch, dict):
+        return batch
+    rows = zip(*map(unbatched, batch.values()), strict=True)
+    return [dict(zip(batch, row, strict=True)) for row in rows]
