@@ -79,7 +79,7 @@ def _checked(given: Any) -> Offsets:
             offsets = range(integer("offsets", value, 1))
     except TypeError:
         raise TypeError(
-            f"offsets must be a count, a sequence of integers, or a dict of those, got {given!r:.80}."
+            f"offsets must be a count, a list of integers, or a dict of those, got {given!r:.80}."
         ) from None
     if not offsets or offsets[_MOST_OFFSETS:]:
         raise ValueError(f"offsets takes 1 to {_MOST_OFFSETS:,} integers, got {given!r:.80}.")
