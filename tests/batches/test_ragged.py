@@ -42,3 +42,12 @@ def test_the_loaders_pinning_reaches_both_tensors(monkeypatch):
     pinned = pin_memory({"rows": ROWS})["rows"]
     assert pinned.values.is_meta
     assert pinned.offsets.is_meta
+
+
+@pytest.mark.parametrize("rows", [slice(2), slice(1, None), slice(3, 1), slice(None, None, -2)])
+def test_a_slice_is_a_ragged_of_those_rows(rows):
+    outer = tr.Ragged(ROWS, torch.tensor([0, 0, 2, 3]))
+    assert isinstance(ROWS[rows], tr.Ragged)
+    assert plain(ROWS[rows]) == [[1, 2], [], [3]][rows]
+    assert ROWS[rows].values.tolist() == [n for row in [[1, 2], [], [3]][rows] for n in row]
+    assert plain(outer[rows]) == [[], [[1, 2], []], [[3]]][rows]
