@@ -154,6 +154,13 @@ def test_a_window_that_cannot_mix_warns_with_a_size_that_can(heavy):
     assert len(next(iter(stream))["id"].unique()) >= 16
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_window_that_mixes_does_not_warn_because_most_steps_are_dropped(heavy):
+    firsts = tr.load_tfds(heavy, "train").spans("steps", 1).select(slice(None, None, 10))
+    stream = tr.IterableRecordDataset(firsts, 64, shuffle=True, window_bytes=48 * EPISODE_BYTES)
+    assert len(next(iter(stream))["id"].unique()) >= 16
+
+
 def test_a_window_holds_only_the_features_asked_for(heavy):
     def held(cameras):
         features = [f"steps/observation/{name}" for name in cameras]

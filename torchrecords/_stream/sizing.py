@@ -43,7 +43,8 @@ def warn_if_windows_cannot_mix(
 ) -> None:
     for spans in (inner for inner in descendants(view) if isinstance(inner, Spans) and len(inner)):
         records = len(spans.children[0])
-        held = geometry.window * records / len(spans)
+        # By bytes, as a selection or a mixture leaves fewer samples of each record in a window.
+        held = geometry.window * view.cost().sample_bytes / max(1, spans.cost().grain)
         wanted = min(records, _FEWEST_RECORDS_TO_MIX, batch if batch > 1 else records)
         if held < wanted and geometry.window < len(view):
             enough = math.ceil(window_bytes * min(records, 2 * wanted) / held / 2**20)
