@@ -18,7 +18,8 @@ setup(
             depends=sorted(glob("torchrecords/_kernels/native/*.h")),
             libraries=["z"],
             define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
-            extra_compile_args=["-O3", "-fvisibility=hidden"],
+            # Fused multiply-adds would make resized pixels depend on the processor.
+            extra_compile_args=["-O3", "-fvisibility=hidden", "-ffp-contract=off"],
             py_limited_api=ABI3,
             optional=True,  # Without a compiler the Python twins run.
         )

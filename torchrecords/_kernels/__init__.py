@@ -17,6 +17,7 @@ from .mapping import Mapping
 from .packing import arrange_groups, plan_groups
 from .permutation import permute_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
+from .resize import resize_pixels
 from .search import search_sorted
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "plan_groups",
     "read_ranges",
     "read_varints",
+    "resize_pixels",
     "seal_frames",
     "search_sorted",
     "split_bytes",

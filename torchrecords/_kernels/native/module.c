@@ -9,6 +9,7 @@ extern PyMethodDef keys_functions[];
 extern PyMethodDef packing_functions[];
 extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
+extern PyMethodDef resize_functions[];
 extern PyMethodDef search_functions[];
 
 static PyMethodDef *const tables[] = {
@@ -20,6 +21,7 @@ static PyMethodDef *const tables[] = {
     packing_functions,
     permutation_functions,
     ranges_functions,
+    resize_functions,
     search_functions,
 };
 
