@@ -187,6 +187,12 @@ def test_spans_are_cut_again_by_the_length_that_they_have(tmp_path):
     assert outer.spans("a", 3).read_batch(range(4))["a"][:, 0].tolist() == [0, 1, 4, 5]
 
 
+def test_spans_are_packed_by_the_length_that_they_have(tmp_path):
+    packs = series(tmp_path, [8])[0].spans("a", 4, hop=4).pack("a", 8)
+    assert sorted(packs[0]["a"].tolist()) == list(range(8))
+    assert packs[0]["segment_ids"].tolist() == [1] * 4 + [2] * 4
+
+
 def test_a_sample_is_located_at_its_episode(episodes):
     spans = episodes.spans("steps", 3)
     places = [episodes.locate(sample["id"]) for sample in spans_of(EPISODES, [0, 1, 2])]

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from torch.utils.data import DataLoader
 
 import torchrecords as tr
 from tests.support import everything, noise, plain
@@ -175,3 +176,26 @@ def test_a_window_holds_only_the_features_asked_for(heavy):
 
     assert held(CAMERAS) > COUNT * EPISODE_BYTES
     assert held(CAMERAS[:1]) < 0.45 * COUNT * EPISODE_BYTES
+
+
+def test_reading_at_random_warns_and_reading_in_order_does_not(heavy):
+    spans = tr.load_tfds(heavy, "train").spans("steps", 1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        spans.read_batch(range(1_000))
+    with pytest.warns(UserWarning, match='at random parses a whole record.*shuffle="window"'):
+        spans.read_batch(range(0, len(spans), 3 * STEPS))
+
+
+@pytest.mark.filterwarnings("ignore:Reading spans")
+def test_a_scattered_batch_holds_a_few_episodes_at_a_time(heavy, monkeypatch):
+    monkeypatch.setattr("torchrecords._views.walk._REUSED_BYTES_AT_ONCE", 8 * EPISODE_BYTES)
+    spans, order = tr.load_tfds(heavy, "train").spans("steps", 1), range(COUNT * STEPS)[::-STEPS]
+    tracemalloc.start()
+    try:
+        batches = [spans.read_batch(order), *DataLoader(spans, batch_sampler=[order])]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert steps_in(batches) == [(number, STEPS - 1) for number in range(COUNT)][::-1] * 2
+    assert peak < COUNT * EPISODE_BYTES / 2

@@ -3,8 +3,10 @@
 import warnings
 import weakref
 
+import numpy as np
 from torch.utils.data import get_worker_info
 
+from .._batches.frameworks import trainers_epoch
 from .._batches.worker_value import WorkerValue
 from .._kernels.arrays import Allocator, new_buffer
 from .._views.mapped import Mapped
@@ -14,21 +16,33 @@ from .._views.rows import Rows
 from .._views.stored import Stored
 from .._views.walk import Loadable, Reader
 
-_warned_of: "weakref.WeakSet[Stored]" = weakref.WeakSet()
+_LARGE_RECORD = 64 << 10
+_FEW_RUNS = 8
+
+_warned_of: "weakref.WeakSet[Loadable]" = weakref.WeakSet()
 
 
 class Epoch:
     """The epoch of a map-style dataset, which warns if it matters and nobody sets it."""
 
-    def __init__(self, epoch: int | None = None) -> None:
+    def __init__(self, epoch: int | None = None, follows_trainer: bool | None = None) -> None:
         self._value = WorkerValue(epoch)
         self._read, self._has_checked = 0, False
+        self._follows_trainer = follows_trainer  # None until the view has been looked at.
 
     def copy(self) -> "Epoch":
-        return Epoch(self._value.get())
+        return Epoch(self._value.get(), self._follows_trainer)
 
     def set(self, epoch: int) -> None:
         self._value.set(epoch)
+        if trainers_epoch() is None:  # The user's choice stands. Accelerate's is only its count.
+            self._follows_trainer = False
+
+    def follow_trainer(self, view: View) -> None:
+        if self._follows_trainer is None:
+            self._follows_trainer = any(inner.varies for inner in descendants(view))
+        if self._follows_trainer and (epoch := trainers_epoch()) not in (None, self._value.get()):
+            self._value.set(epoch)
 
     def get(self) -> int:
         return self._value.get() or 0
@@ -56,24 +70,38 @@ def _warn_of_unset_epoch(view: View) -> None:
 
 
 def reader_that_advises(top: View, allocate: Allocator = new_buffer) -> Reader:
-    """Reads straight from the files, and warns if that mostly inflates what nobody asked for."""
+    """Reads straight from the files, and warns if most of that work is in vain."""
 
     def read(view: Loadable, keys: Keys) -> Rows | None:
         if not isinstance(view, Stored):
+            if view not in _warned_of and _is_scattered_and_large(view, keys):
+                _warned_of.add(view)
+                _warn_from_one_worker(
+                    "Reading spans or split packs at random parses a whole record for each sample. "
+                    f"Faster: {_way_to_read_runs(top)}."
+                )
             return None
         rows = view.read(keys, allocate)
         if view.source.inflates_in_vain() and view not in _warned_of:
             _warned_of.add(view)
-            faster = 'IterableRecordDataset(dataset, batch_size, shuffle="window")'
-            if any(isinstance(inner, Mixture) for inner in descendants(top)):
-                faster = "MixedDataset(..., advance=True) in a stream"
             _warn_from_one_worker(
                 "Reading compressed files at random inflates far more than it uses. Faster: "
-                f"{faster}, or cache_dir= to keep a plain copy."
+                f"{_way_to_read_runs(top)}, or cache_dir= to keep a plain copy."
             )
         return rows
 
     return read
+
+
+def _is_scattered_and_large(view: View, keys: Keys) -> bool:
+    runs = np.count_nonzero(np.diff(np.sort(keys.numbers)) > 1) + 1
+    return runs > _FEW_RUNS and view.cost().sample_bytes >= _LARGE_RECORD
+
+
+def _way_to_read_runs(top: View) -> str:
+    if any(isinstance(inner, Mixture) for inner in descendants(top)):
+        return "MixedDataset(..., advance=True) in a stream"
+    return 'IterableRecordDataset(dataset, batch_size, shuffle="window")'
 
 
 def warn_if_parts_would_mix(view: View) -> None:

@@ -26,7 +26,7 @@ from .._views.protocol import Keys, View, source_of_variation
 from .._views.rows import Rows, locate
 from .._views.selected import Selected
 from .._views.spans import Spans
-from .._views.walk import build
+from .._views.walk import build_within_bytes
 from .advice import Epoch, reader_that_advises, warn_if_parts_would_mix
 from .indices import checked_numbers, choice_for, one_index, random_parts
 
@@ -51,7 +51,9 @@ class RecordDataset(Dataset[Any], ABC):
         return twin
 
     def __len__(self) -> int:
-        return len(self._as_view())
+        view = self._as_view()
+        self._named_epoch.follow_trainer(view)  # A sampler asks as each epoch begins.
+        return len(view)
 
     def __getitem__(self, index: Any) -> Any:
         (sample,) = each_sample(decoded(self._rows([one_index(index)], by_loader=False)))
@@ -82,7 +84,7 @@ class RecordDataset(Dataset[Any], ABC):
         speed_up_worker()
         view, numbers = self._as_view(), checked_numbers(indices, len(self))
         epoch = self._named_epoch.for_reading(view, len(numbers), by_loader)
-        return build(view, Keys.of(numbers, epoch), reader_that_advises(view))
+        return build_within_bytes(view, Keys.of(numbers, epoch), reader_that_advises(view))
 
     def select(self, which: Any) -> "RecordDataset":
         """The samples that a slice, a range, indices or a boolean mask chooses."""

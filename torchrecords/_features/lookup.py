@@ -17,6 +17,7 @@ class Query:
     name: str
     lengths: bool = False
     steps: bool = False  # For each row of the value, so that the answer is a Varying.
+    to_cut: bool = False  # Of the value in a sample, where spans would answer for the step itself.
 
     def answer(self, tree: Column) -> Array | Varying:
         path, column = find(tree, self.name)

@@ -36,7 +36,7 @@ class Measured:
             raise TypeError(f"key must be a feature's name or a list of names, got {key!r}.")
         require_steady(view, purpose)
         self._view, self._purpose = view, purpose
-        self._lengths = view.column(Query(self.names[0], lengths=True))
+        self._lengths = view.column(Query(self.names[0], lengths=True, to_cut=True))
 
     def take(self, numbers: Ints) -> Ints:
         return np.asarray(self._lengths.take(numbers), np.int64)

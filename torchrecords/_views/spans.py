@@ -140,7 +140,9 @@ class Spans(Renumbering):
         if query.steps:
             raise ValueError(f"{query.name!r} is cut into spans already. Give all offsets at once.")
         path = next((p for p in self._paths if is_under(name_of(p), query.name)), ())
-        if query.lengths and path and name_of(path) != query.name:
+        if query.to_cut and path in self._names:
+            return _Width(len(self._offsets[self._names[path]]))
+        if query.lengths and not query.to_cut and path and name_of(path) != query.name:
             return _Repeated(self, self.children[0].column(query))  # A dict's number of steps.
         return _AtTheStep(self, self.children[0].column(replace(query, steps=True)))
 
@@ -179,6 +181,14 @@ class _Added(Lookup):
 
     def take(self, numbers: Ints) -> Any:
         return self._query.answer(self._spans.added(self._spans.steps_of(numbers)))
+
+
+class _Width(Lookup):
+    def __init__(self, width: int) -> None:
+        self._width = width
+
+    def take(self, numbers: Ints) -> Ints:
+        return np.full(len(numbers), self._width)
 
 
 class _Repeated(Lookup):

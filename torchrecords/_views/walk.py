@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-from .._kernels.arrays import Ints
-from .protocol import Keys, View
+from .._kernels.arrays import Ints, distinct
+from .protocol import Keys, View, descendants
 from .reused import Reused
-from .rows import Rows
+from .rows import Joined, Rows
 from .stored import Stored
+
+_REUSED_BYTES_AT_ONCE = 64 << 20
 
 Loadable = Stored | Reused
 Reader = Callable[[Loadable, Keys], Rows | None]  # None: build them from the view's children.
@@ -31,3 +33,14 @@ def build(view: View, keys: Keys, read: Reader = from_files) -> Rows:
     route = view.route(keys)
     parts = [build(view.children[child], inner, read) for child, inner in route.requests]
     return view.assemble(route, parts)
+
+
+def build_within_bytes(view: View, keys: Keys, read: Reader) -> Rows:
+    """Scattered spans each need a record far larger than they are, so they are built in pieces."""
+    if len(keys) > 1 and any(isinstance(inner, Reused) for inner in descendants(view)):
+        counts = [(inner, len(distinct(numbers))) for inner, numbers in needs(view, keys)]
+        size = sum(inner.cost().sample_bytes * count for inner, count in counts)
+        if size > _REUSED_BYTES_AT_ONCE and sum(count for _, count in counts) > 1:
+            halves = keys[: len(keys) // 2], keys[len(keys) // 2 :]
+            return Joined.end_to_end([build_within_bytes(view, half, read) for half in halves])
+    return build(view, keys, read)
