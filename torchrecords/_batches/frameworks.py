@@ -3,6 +3,8 @@
 None imports the trainer that it is for. Where one offers no hook, we look for it among our callers.
 """
 
+# ruff: noqa: SLF001 (what the frameworks keep private is read here, and nowhere else)
+
 import inspect
 import re
 import sys
@@ -13,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 
 from .._order.plan import Progress
@@ -121,10 +124,18 @@ def lightning_overruns_epoch() -> bool:
 
 
 def _lightnings_epoch(loop: Any) -> int:
-    """current_epoch lags until a resume is complete, and from then on `processed` may run ahead."""
-    if getattr(loop, "is_resuming", False):
-        return int(loop.epoch_progress.current.processed)
-    return int(loop.trainer.current_epoch)
+    """The epoch of the next batch. current_epoch lags until a resume is complete."""
+    # estimated_stepping_batches starts the loader when the checkpoint is read but not yet restored.
+    checkpoint = getattr(loop.trainer._checkpoint_connector, "_loaded_checkpoint", {})
+    if saved := checkpoint.get("loops", {}).get("fit_loop"):
+        epochs, batches = saved["epoch_progress"], saved["epoch_loop.batch_progress"]
+    elif getattr(loop, "is_resuming", False):
+        epochs = loop.epoch_progress.state_dict()
+        batches = loop.epoch_loop.batch_progress.state_dict()
+    else:
+        return int(loop.trainer.current_epoch)
+    is_open = epochs["total"]["started"] > epochs["total"]["processed"]
+    return int(epochs["current"]["processed"] + (is_open and batches["is_last_batch"]))
 
 
 def _resumes_mid_epoch(loop: Any) -> bool:
@@ -165,7 +176,7 @@ def warn_if_lightning_repeats(position: Position) -> None:
 def _accelerates_loader() -> Any:
     """The loader that prepare() or skip_first_batches() made, if it is being iterated."""
     for module, frame in _callers():
-        if module == "accelerate.data_loader":
+        if module == "accelerate.data_loader" and frame.f_code.co_name == "__iter__":
             caller = frame.f_locals.get("self")
             if hasattr(caller, "base_dataloader"):
                 return caller
@@ -194,14 +205,34 @@ def warn_if_accelerate_misreads(world_size: int) -> None:
         )
 
 
+def warn_if_accelerate_replaced_loader() -> None:
+    """For a stream that has a RecordLoader, and is being told its epoch."""
+    if _accelerates_loader() is not None:
+        warnings.warn(
+            "accelerator.prepare() has put a loader of its own in place of the RecordLoader, whose "
+            "epoch and state_dict() no longer say what is read. Leave it out of prepare().",
+            stacklevel=4,
+        )
+
+
+# Any trainer
+
+
 def trainers_epoch() -> int | None:
-    """For a map-style dataset whose length is being asked, as samplers do when an epoch begins.
+    """The epoch of the trainer whose loader is calling, for a map-style dataset.
 
     Lightning never calls a dataset's set_epoch. Accelerate does, but not if a sampler that has
     one lies under two batch samplers, as the Trainer's does on several ranks or after a resume.
+    Samplers ask for the dataset's length as an epoch begins, before any worker is given an index.
     """
-    loader = _accelerates_loader()
-    if loader is not None:
+    if get_worker_info():  # A forked one has its parent's callers, as they were at the fork.
+        return None
+    if (loader := _accelerates_loader()) is not None:
         return getattr(loader, "iteration", None)
-    loop = _lightnings_fit_loop()
+    # Lightning also asks for lengths itself, but only when workers have started on the epoch.
+    is_iterating = any(
+        module.endswith(".combined_loader") and frame.f_code.co_name in ("__iter__", "__next__")
+        for module, frame in _callers()
+    )
+    loop = _lightnings_fit_loop() if is_iterating else None
     return _lightnings_epoch(loop) if loop else None

@@ -105,6 +105,13 @@ class Position:
             return None if self.is_over(self.latest.reached) else self.latest.reached
         return None
 
+    def was_ended_by_peek(self, live: Container[int]) -> bool:
+        """Whether the epoch of `start` is used up by an iteration that took one batch of it."""
+        step = self.latest
+        if not step or self.stage is not Stage.USED or self._under_way(live):
+            return False
+        return step.number == 1 and not self.is_over(step.reached)
+
     def is_over(self, progress: Progress) -> bool:
         return progress.position == self.size
 

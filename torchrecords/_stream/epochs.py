@@ -1,6 +1,7 @@
 """What a stream and its loaders share: each epoch's plan, its states, and who stands where."""
 
 import hashlib
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any
 
 from torch.utils.data import get_worker_info
 
+from .._batches.frameworks import warn_if_accelerate_replaced_loader
 from .._batches.worker_value import WorkerValue
 from .._order.plan import Plan, Progress, Topology
 from .._order.position import Position
@@ -57,6 +59,9 @@ class Cursor:
         self.epochs_named = epochs_named  # How many of the stream's set_epoch calls it has seen.
         self.start: WorkerValue[tuple[Progress, Rank | None]] = WorkerValue((position.start, None))
 
+    def copy(self) -> "Cursor":
+        return Cursor(self.position, self.workers, self.epochs_named)
+
 
 class Cursors:
     """Each loader of a stream has a cursor of its own, so that none disturbs another.
@@ -66,10 +71,19 @@ class Cursors:
     """
 
     def __init__(self, position: Position) -> None:
-        self.stream = self._in_charge = Cursor(position, 1)
+        self.stream = Cursor(position, 1)
         self.has_loaders = False
+        self._by_thread: dict[int | None, Cursor] = {}  # Of the loaders that are in charge.
         self._named_epoch = 0
         self._has_begun_in_worker = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker numbers its threads anew."""
+        return {**vars(self), "_by_thread": self._by_thread.get(_thread())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        in_charge = state["_by_thread"]
+        vars(self).update(state, _by_thread={_thread(): in_charge} if in_charge else {})
 
     def add(self, workers: int) -> Cursor:
         self.has_loaders = True
@@ -91,28 +105,35 @@ class Cursors:
 
     def set_epoch(self, epoch: int) -> None:
         """For the loader in charge if there is one, else for the stream and all its loaders."""
-        cursor = self._in_charge
+        cursor = self._by_thread.get(_thread(), self.stream)
         self.move(cursor, self.position(cursor).with_epoch(epoch))
         if cursor is self.stream:
             self._named_epoch = epoch
             self.stream.epochs_named += 1
+            if self.has_loaders:
+                warn_if_accelerate_replaced_loader()
         if get_worker_info():  # A wrapper or a subclass that counts epochs in the worker.
             cursor.start.set((cursor.position.start, None))
 
     @contextmanager
     def in_charge(self, cursor: Cursor) -> Iterator[None]:
-        """Meanwhile the stream acts for one loader. So do workers that start now, for good."""
-        self._in_charge = cursor
+        """Meanwhile the stream acts for one loader: on this thread, and in workers it starts."""
+        self._by_thread[_thread()] = cursor
         try:
             yield
         finally:
-            self._in_charge = self.stream
+            self._by_thread.pop(_thread(), None)
 
     def begin(self) -> tuple[Progress, Rank | None]:
         """Where an iteration of the stream starts, and for which rank if a loader has said."""
-        start = self._in_charge.start
+        start = self._by_thread.get(_thread(), self.stream).start
         if self._has_begun_in_worker:
             return start.get()
         # A new worker may get here late, after its parent has chosen the next epoch.
         self._has_begun_in_worker = get_worker_info() is not None
         return start.get_unrefreshed()
+
+
+def _thread() -> int | None:
+    """A forked worker's main thread is the one that started it."""
+    return threading.main_thread().ident if get_worker_info() else threading.get_ident()

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -55,6 +56,10 @@ class RecordLoader(DataLoader[Any]):
         self._live: set[int] = set()  # Iterations that have yielded and can go on.
         self._served = -1  # The iteration that workers were last started for.
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts where this loader stands, and shares no iteration or worker with it."""
+        return {**vars(self), "_cursor": self._cursor.copy(), "_live": set(), "_iterator": None}
+
     @property
     def epoch(self) -> int:
         """The epoch under way or, once its last batch is out, the next one."""
@@ -90,17 +95,11 @@ class RecordLoader(DataLoader[Any]):
         self._move(loaded_under_lightning(self._position.resumed(self._epochs.load(state))))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        position = self._position
-        if (left := position.cut_short()) and not self._live:
-            warnings.warn(
-                f"The resumed epoch {left.epoch} was left with {position.size - left.position:,} "
-                "records unread. A trainer that counts steps, as Lightning does, stops early if "
-                "steps have grown since the save.",
-                stacklevel=2,
-            )
+        position, rank = self._position, self._epochs.rank()
+        self._warn_of_unread_records(position, rank)
         self._cursor.workers = max(1, self.num_workers)
         self._move(self._for_lightning() or position.begun())
-        iteration, start, rank = next(_iteration_numbers), self._position.start, self._epochs.rank()
+        iteration, start = next(_iteration_numbers), self._position.start
         return self._counted(iteration, start, rank, self._batches(iteration, start, rank))
 
     @property
@@ -110,14 +109,33 @@ class RecordLoader(DataLoader[Any]):
     def _move(self, position: Position) -> None:
         self._cursors.move(self._cursor, position)
 
+    def _warn_of_unread_records(self, position: Position, rank: Rank) -> None:
+        if (left := position.cut_short()) and not self._live:
+            warnings.warn(
+                f"The resumed epoch {left.epoch} was left with {position.size - left.position:,} "
+                "records unread. A trainer that counts steps, as Lightning does, stops early if "
+                "steps have grown since the save.",
+                stacklevel=3,
+            )
+        elif rank.world_size > 1 and position.was_ended_by_peek(self._live):
+            warnings.warn(
+                f"Taking one batch has used up epoch {position.start.epoch} on rank {rank.number}. "
+                "Unless every rank did so, they now read different epochs. To look at a batch "
+                "without moving on, use next(iter(loader.dataset)).",
+                stacklevel=3,
+            )
+
     def _for_lightning(self) -> Position | None:
         return position_under_lightning(self, self._position, self._epochs.load)
 
     def _batches(self, iteration: int, start: Progress, rank: Rank) -> Iterator[Any]:
         self._served = iteration
-        self._cursor.start.set((start, rank))
-        with self._cursors.in_charge(self._cursor):
+        with self._starting_at(start, rank):
             return super().__iter__()
+
+    def _starting_at(self, start: Progress, rank: Rank) -> AbstractContextManager[None]:
+        self._cursor.start.set((start, rank))
+        return self._cursors.in_charge(self._cursor)
 
     def _counted(
         self, iteration: int, start: Progress, rank: Rank, batches: Iterator[Any]
@@ -138,8 +156,11 @@ class RecordLoader(DataLoader[Any]):
                 if self.persistent_workers and self._served != iteration:
                     # torch has one iterator for persistent workers, and a later iter() took it.
                     batches = self._batches(iteration, reached, rank)
+                # A subclass's __iter__ may be a generator, which asks for its start only now.
+                may_start = number == 1 and not self.num_workers
                 try:
-                    batch = next(batches)
+                    with self._starting_at(start, rank) if may_start else nullcontext():
+                        batch = next(batches)
                 except StopIteration:
                     break
                 reached = plan.after(number)
