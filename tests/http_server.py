@@ -28,10 +28,14 @@ class _Handler(BaseHTTPRequestHandler):
         with server.lock:
             server.active -= 1
         path = server.folder / name
-        if fault == "hang up":
+        if callable(fault):
+            fault(self)
+        elif fault == "hang up":
             self.close_connection = True
+        elif fault == "stall":
+            server.closing.wait()
         elif isinstance(fault, int) or not path.is_file():
-            self._start(fault if isinstance(fault, int) else 404, 0)
+            self.reply(fault if isinstance(fault, int) else 404)
         else:
             self._send_file(path, fault)
 
@@ -40,13 +44,23 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_file(self, path, fault):
         status = path.stat()
         start, size, code = 0, status.st_size, 200
+        headers = self.server.validators(status)
         asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if fault != "ignore conditions" and self.headers["If-Match"] not in (
+            None,
+            headers.get("ETag"),
+        ):
+            return self.reply(412)
         if asked and fault != "ignore range":
+            if int(asked[1]) >= size:
+                return self.reply(416)
             start, code = int(asked[1]), 206
             size = max(0, min(int(asked[2]) + 1, size) - start)
+            if fault != "no content range":
+                headers["Content-Range"] = f"bytes {start}-{start + size - 1}/{status.st_size}"
         if fault == "short":  # An honest header on too few bytes.
             size //= 2
-        self._start(code, size, ETag=f'"{status.st_mtime_ns}"')
+        self._start(code, size, headers)
         if fault == "cut":
             size //= 2
             self.close_connection = True
@@ -55,16 +69,25 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.bytes_sent += size
             with open(path, "rb") as file:
                 self.connection.sendfile(file, start, size)
+        return None
 
-    def _start(self, code, size, **headers):
+    def reply(self, code, body=b"", headers=()):
+        self._start(code, len(body), dict(headers))
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def _start(self, code, size, headers):
         self.send_response(code)
         for name, value in {"Content-Length": size, **headers}.items():
-            self.send_header(name, str(value))
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
 
 
 class Server(ThreadingHTTPServer):
-    """`fault(method, request number)` gives None, a status code, or a name used above."""
+    """`fault(method, request number)` gives None, a status code, a name used above, or a function
+    that answers the request it is given.
+    """
 
     request_queue_size = 256
 
@@ -73,6 +96,8 @@ class Server(ThreadingHTTPServer):
         self.folder, self.delay = Path(os.fspath(folder)), delay
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.fault = lambda method, number: None
+        self.validators = lambda status: {"ETag": f'"{status.st_mtime_ns}"'}
+        self.closing = threading.Event()
         self.lock, self.active = threading.Lock(), 0
         self.reset()
 
@@ -87,5 +112,6 @@ class Server(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *_):
+        self.closing.set()
         self.shutdown()
         self.socket.close()

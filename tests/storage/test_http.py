@@ -8,15 +8,11 @@ from torch.utils.data import DataLoader
 
 import torchrecords as tr
 from tests.support import everything, ids, noise, numbered, open_numbered
-from torchrecords._storage import remote
 
 DATA = noise(400_000)
 RECORDS = [DATA[at : at + 100] for at in range(0, len(DATA), 100)]
 
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(remote, "_PAUSES", (0,) * len(remote._PAUSES))
+pytestmark = pytest.mark.usefixtures("short_pauses")
 
 
 @pytest.fixture

@@ -1,26 +1,18 @@
 """Against a real S3 server on loopback, which `.ci/run` names in TORCHRECORDS_TEST_S3."""
 
-import os
 import uuid
 
 import pytest
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
-from tests.support import PUBLIC, ids, needs_public, numbered, open_numbered, skip_outside_ci
+from tests.stores import s3_endpoint, s3_options
+from tests.support import PUBLIC, ids, needs_public, numbered, open_numbered
 
 
 @pytest.fixture(scope="module")
 def options():
-    endpoint = os.environ.get("TORCHRECORDS_TEST_S3", "")
-    if not endpoint.startswith("http://127.0.0.1:"):
-        skip_outside_ci("TORCHRECORDS_TEST_S3 names no S3 server on 127.0.0.1; .ci/run starts one")
-    return {
-        "endpoint_url": endpoint,
-        "key": "dummy-key",
-        "secret": "dummy-secret",
-        "client_kwargs": {"region_name": "us-east-1"},
-    }
+    return s3_options(s3_endpoint())
 
 
 @pytest.fixture(scope="module")
