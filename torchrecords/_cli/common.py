@@ -10,12 +10,12 @@ from .._errors import printable
 from .._formats.base import Format
 from .._formats.fixed import FixedFormat
 from .._sources.build import make_opener, tfrecord_format
+from .._sources.manifest import locate_shards
 from .._sources.opening import Opener
-from .._storage.listing import locate_files
 from .._storage.location import Location
 
 
-def files_and_opener(arguments: Namespace) -> tuple[list[Location], Opener]:
+def files_and_opener(arguments: Namespace) -> tuple[Sequence[Location], Opener]:
     format: Format = tfrecord_format(arguments.on_corrupt)
     if arguments.record_bytes is not None:
         layout = arguments.header_bytes, arguments.footer_bytes, arguments.hop_bytes
@@ -28,7 +28,7 @@ def files_and_opener(arguments: Namespace) -> tuple[list[Location], Opener]:
         arguments.index_dir,
         arguments.storage_options,
     )
-    return locate_files(arguments.files, arguments.storage_options, format.is_stray), opener
+    return locate_shards(arguments.files, arguments.storage_options, format), opener
 
 
 def say(line: str = "") -> None:
@@ -49,4 +49,4 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun if number == 1 else noun + 's'}"

@@ -8,10 +8,9 @@ from .._arguments import ambient_rank
 from .._formats.base import RECORDS
 from .._index.scan import Report
 from .._index.text import export_text, import_text
-from .._sources.build import index_file
-from .._sources.damage import warn_of_damage
+from .._sources.array_record import detecting
+from .._sources.build import index_file, index_files
 from .._sources.opening import Opener, Shard
-from .._sources.parallel import for_each_file
 from .._storage.access import open_file
 from .._storage.listing import TEXT_INDEX_SUFFIXES
 from .._storage.location import Location
@@ -20,19 +19,27 @@ from .common import counted, files_and_opener, say
 
 def run(arguments: Namespace) -> None:
     files, opener = files_and_opener(arguments)
+    opener = detecting(opener, files[0])
     if arguments.import_text and len(files) > 1 and not os.path.isdir(arguments.import_text):
         raise ValueError("For several files, --import-text takes a folder of text indexes.")
     places = {file.address: file for file in files}.values()
     if arguments.export_text and len({_text_path(opener, file) for file in places}) < len(places):
         raise ValueError("Two files have one name, so their text indexes would collide.")
     rank, ranks = ambient_rank()
-    share = files[rank::ranks]
-    shards = for_each_file(share, partial(_index, opener, arguments), arguments.workers)
-    warn_of_damage(shards)
-    folders = dict.fromkeys(os.path.dirname(shard.index.path) for shard in shards if shard.index)
-    records = counted(sum(shard.records for shard in shards), "record")
+    manifest = None
+    if arguments.manifest and rank == 0:
+        manifest = Location.of(arguments.manifest, arguments.storage_options)
+    # Whoever writes the manifest goes on to the others' files, and mostly finds their indexes.
+    share = files if manifest else files[rank::ranks]
+    work = partial(_index, opener, arguments)
+    indexed = index_files(share, opener, work, manifest, arguments.workers)
+    folders = dict.fromkeys(os.path.dirname(file.index_path) for file in indexed if file.index_path)
+    records = counted(sum(file.entry.records for file in indexed), "record")
     where = f"indexed in {', '.join(folders)}" if folders else "no index needed"
-    say(f"{f'rank {rank}: ' * (ranks > 1)}{records} in {counted(len(shards), 'file')}, {where}")
+    if manifest:
+        where += f", listed in {manifest.name}"
+    who = f"rank {rank}: " if ranks > 1 else ""
+    say(f"{who}{records} in {counted(len(indexed), 'file')}, {where}")
 
 
 def _index(opener: Opener, arguments: Namespace, location: Location, report: Report) -> Shard:

@@ -60,6 +60,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         command.add_argument("--workers", type=_count, metavar="N", help="files at a time")
     index.add_argument("--force", action="store_true", help="scan even if there is an index")
     index.add_argument(
+        "--manifest",
+        metavar="PATH",
+        help="also write one file that lists them all, to use as FILES",
+    )
+    index.add_argument(
         "--export-text",
         action="store_true",
         help="also write FILE.idx, the `offset length` index of DALI and tfrecord",
@@ -89,7 +94,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    command.add_argument("files", nargs="+", metavar="FILES", help="paths, globs, folders or URLs")
+    command.add_argument(
+        "files", nargs="+", metavar="FILES", help="paths, globs, folders or URLs; or a manifest"
+    )
     command.add_argument(
         "--compression-type",
         default="auto",

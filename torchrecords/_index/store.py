@@ -141,7 +141,7 @@ class IndexSlot:
                 stamp = max(os.stat(draft).st_mtime_ns, self._file.modified_ns)
                 os.utime(draft, ns=(stamp, stamp))
             index = Index.load(draft)
-        index.path = place.address
+        index.note_renaming(place.address)
         _share(index, wanted)
         return index
 

@@ -1,19 +1,31 @@
 """Building indexes ahead of time, beside the data."""
 
 import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
-from .._arguments import one_of
+from .._arguments import integer, one_of
 from .._codecs.compression import parse_compression
+from .._errors import printable
 from .._formats.base import Format
 from .._formats.fixed import FixedFormat
+from .._formats.foreign import NPY_MAGIC
+from .._formats.npy import npy_header_size
 from .._formats.tfrecord import TFRecordFormat
 from .._index.scan import Report, scan_file
 from .._storage.access import open_file
-from .._storage.listing import Files, locate_files
+from .._storage.listing import Files
 from .._storage.location import Location, Path, StorageOptions, is_url, spelled
+from .._storage.staging import require_writable_kind, write_whole
+from .array_record import detecting
+from .catalog import Entry
 from .damage import warn_of_damage
-from .opening import Opener, Shard
+from .listed import format_name, skips_damage
+from .manifest import home_of, is_manifest, listed_name, locate_shards
+from .manifest_file import Listed, encode_manifest
+from .opening import Opener, Shard, plain_bytes
 from .parallel import for_each_file
 
 
@@ -31,6 +43,10 @@ def make_opener(
     """An Opener from arguments as the public API takes them."""
     if cache_dir is not None and is_url(spelled(cache_dir)):
         raise ValueError("cache_dir must be a local folder, not a URL.")
+    if cache_bytes is not None:
+        cache_bytes = integer("cache_bytes", cache_bytes, 1)
+        if cache_dir is None:
+            raise ValueError("cache_bytes is the size of cache_dir: pass that too.")
     return Opener(
         format,
         parse_compression(compression_type),
@@ -60,6 +76,63 @@ def index_file(opener: Opener, force: bool, location: Location, report: Report) 
     return Shard(file, file, index, *contents)
 
 
+class Indexed(NamedTuple):
+    """What is kept of a file once it is indexed. There may be too many to keep open."""
+
+    entry: Entry
+    index_path: str | None
+    npy_header: int
+
+
+def index_files(
+    locations: Sequence[Location],
+    opener: Opener,
+    work: Callable[[Location, Report], Shard],
+    manifest: Location | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> list[Indexed]:
+    """Index the files with `work`, and then list them in `manifest`."""
+    names = []
+    if manifest:  # What can be refused is refused before the hours of scanning.
+        require_writable_kind(manifest)
+        _require_no_data_at(manifest)
+        names = [listed_name(location, manifest) for location in locations]
+    salvaged: dict[str, Shard] = {}
+
+    def index(location: Location, report: Report) -> Indexed:
+        shard = work(location, report)
+        if skips_damage(opener.format):
+            salvaged[location.address] = shard
+        npy_header = _npy_header(shard) if manifest and not opener.format.framed else 0
+        return Indexed(shard.entry, shard.index.path if shard.index else None, npy_header)
+
+    indexed = for_each_file(locations, index, workers, progress)
+    warn_of_damage([salvaged[file.address] for file in locations if file.address in salvaged])
+    if manifest:
+        pairs = zip(names, indexed, strict=True)
+        files = [Listed(name, file.entry, file.npy_header) for name, file in pairs]
+        format, checked = format_name(opener.format), skips_damage(opener.format)
+        write_whole(encode_manifest(format, checked, home_of(manifest), files), manifest)
+    return indexed
+
+
+def _require_no_data_at(manifest: Location) -> None:
+    with suppress(FileNotFoundError):
+        file = open_file(manifest)
+        if file.size and not is_manifest(file.head):
+            raise FileExistsError(
+                f"{printable(manifest.name)} exists and is no manifest, so it is not replaced. "
+                "Choose another name, or remove it."
+            )
+
+
+def _npy_header(shard: Shard) -> int:
+    head = plain_bytes(shard.file, shard.index).read(0, 16)
+    size = npy_header_size(head) if head.startswith(NPY_MAGIC) else 0
+    return min(size, shard.entry.plain_size, 2**32 - 1)
+
+
 def build_index(
     files: Files,
     *,
@@ -70,20 +143,25 @@ def build_index(
     on_corrupt: str = "raise",
     force: bool = False,
     fixed_length: bool = False,
+    manifest: Path | None = None,
     storage_options: StorageOptions = None,
 ) -> list[str]:
     """Index each file that lacks a sound index, and return where the indexes are.
 
     They go into `index_dir`, else into `.torchrecords/` beside the data, or into the user's cache
     if the data's folder is read-only. Fixed-length files need one only if they are compressed.
+
+    `manifest` is a path or URL for one file that lists them all. A dataset that is given it as
+    `files` opens no shard until it reads from it.
     """
     format: Format = tfrecord_format(on_corrupt)
     if fixed_length:
         one_of("on_corrupt, for fixed-length files,", on_corrupt, "raise")
         format = FixedFormat(1)  # Checkpoints do not depend on the size of a record.
     opener = make_opener(format, compression_type, index_dir, storage_options)
+    locations = locate_shards(files, storage_options, format)
+    opener = detecting(opener, locations[0])
     work = partial(index_file, opener, force)
-    locations = locate_files(files, storage_options, format.is_stray)
-    shards = for_each_file(locations, work, workers, progress)
-    warn_of_damage(shards)
-    return [shard.index.path for shard in shards if shard.index]
+    target = None if manifest is None else Location.of(manifest, storage_options)
+    indexed = index_files(locations, opener, work, target, workers, progress)
+    return [file.index_path for file in indexed if file.index_path]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of
 from .._storage.access import read_whole
 from .._storage.jobs import run_all
 from .._storage.location import Location, StorageOptions, is_url, public_name
+from .._storage.once import made_once
 from .._storage.remote import describe
 from .source import ReadCost, RecordSource, describe_files
 
@@ -50,7 +51,7 @@ class WholeFiles(RecordSource):
     def __repr__(self) -> str:
         return describe_files(self.locate(0).path, len(self))
 
-    @cached_property
+    @made_once
     def cost(self) -> ReadCost:
         sample = self._locations(np.unique(np.linspace(0, len(self) - 1, 16).astype(np.int64)))
         sizes = run_all([partial(_size, location) for location in sample], self._remote)

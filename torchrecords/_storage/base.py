@@ -17,7 +17,6 @@ from .location import Location
 
 SAMPLE_BYTES = 8192  # Of the head and of the tail, in a fingerprint. Part of the index format.
 _LONGEST_READ = 4 << 20
-_WORTH_READING_THROUGH = 32 << 10
 
 Job = Callable[[], None]
 Reader = Callable[[int, int], bytes]
@@ -39,8 +38,8 @@ class Ranges(NamedTuple):
 
 def changed(path: str, how: str) -> StaleIndexError:
     return StaleIndexError(
-        f"the file changed after it was opened: {how}. Restore it, or create the dataset again to "
-        "read it as it is now.",
+        f"the file changed after it was opened: {how}. Restore it, or create the dataset again, "
+        "and any manifest of it, to read it as it is now.",
         path,
     )
 
@@ -49,6 +48,7 @@ class Storage(ABC):
     name: str
     size: int
     remote: bool
+    is_confirmed = False  # True while `confirm` has nothing to do.
 
     @abstractmethod
     def read(self, offset: int, size: int) -> bytes:
@@ -58,13 +58,18 @@ class Storage(ABC):
     def confirm(self) -> None:
         """Raise StaleIndexError if what was read so far may have come from another file."""
 
+    @property
+    def worth_reading_through(self) -> int:
+        """The longest gap between ranges that costs less than another read."""
+        return 32 << 10
+
     def read_into(self, offset: int, out: Bytes) -> None:
         out[:] = np.frombuffer(self.read(offset, len(out)), np.uint8)
 
     def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
         """Independent reads that together put the ranges, which are in order, into `out`."""
         _, starts, sizes, _ = ranges
-        apart = starts[1:] - (starts + sizes)[:-1] > _WORTH_READING_THROUGH
+        apart = starts[1:] - (starts + sizes)[:-1] > self.worth_reading_through
         too_long = np.diff((starts - starts[0]) // _LONGEST_READ) != 0
         cuts = [0, *(np.flatnonzero(apart | too_long) + 1).tolist(), len(starts)]
         return [partial(self._read_run, ranges.between(a, b), out) for a, b in pairwise(cuts)]

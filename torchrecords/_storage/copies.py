@@ -1,16 +1,23 @@
-"""Plain local copies of remote and compressed files."""
+"""Plain local copies of remote and compressed files: the bytes, then a CRC for each page."""
 
 import os
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 
+import numpy as np
+
+from .._errors import CorruptRecordError, RecordError, printable
+from .._kernels.arrays import Ints, offsets_of, runs_of
+from .._kernels.crc import crc32c
 from .base import Storage, changed
 from .local import LocalFile
 from .location import Location
 from .publish import discard, draft_for, flush_to_disk, published
 from .remote_file import RemoteFile
 
-_PIECE = 4 << 20
+_PAGE, _PAGES_AT_ONCE = 16 << 10, 256
 
 
 @contextmanager
@@ -18,7 +25,7 @@ def downloaded(file: RemoteFile, folder: str) -> Iterator[LocalFile]:
     """A remote file as a local one with the same name in errors, for the length of the block."""
     draft = draft_for(os.path.join(folder, "download"))
     try:
-        file.save(draft)
+        file.save(draft, shown_as=folder)
         copy = LocalFile(Location(file.name, draft))
         if copy.fingerprint != file.fingerprint:
             raise changed(file.name, "it was replaced while it was downloaded")
@@ -27,23 +34,99 @@ def downloaded(file: RemoteFile, folder: str) -> Iterator[LocalFile]:
         discard(draft)
 
 
-def plain_copy(
-    source: Callable[[], Storage],
-    original: Storage,
-    path: str,
-    mapped: bool,
-    report: Callable[[float], None],
-) -> LocalFile:
-    """The copy of `original` at `path`, made from `source()` unless a whole one is there."""
-    location = Location(original.name, path)
+class PlainCopy(Storage):
+    """Each page is checked when it is first read, unless the records have CRCs that are."""
+
+    remote = False
+
+    def __init__(self, file: LocalFile, size: int, checks_reads: bool) -> None:
+        self.file, self.name, self.size = file, file.name, size
+        self._checks_reads = checks_reads
+        self._doubt_all()
+
+    def read(self, offset: int, size: int) -> bytes:
+        data = self.file.read(offset, max(0, min(size, self.size - offset)))
+        self.check(np.array([offset]), np.array([len(data)]))
+        return data
+
+    def confirm(self) -> None:
+        self.file.confirm()
+
+    @property
+    def needs_checking(self) -> bool:
+        return self._checks_reads and (self._has_doubts or self._stamp != self.file.stamp)
+
+    def is_sound(self) -> bool:
+        try:
+            self.file.confirm()
+            self._doubt_all()
+            self._check_pages(np.arange(len(self._doubted)))
+        except (RecordError, OSError):
+            return False
+        return True
+
+    def _doubt_all(self) -> None:
+        self._stamp, self._doubted = self.file.stamp, np.ones(_pages(self.size), bool)
+        self._has_doubts = True
+
+    def check(self, starts: Ints, sizes: Ints) -> None:
+        """For ranges that were read from `file`."""
+        if self._stamp != self.file.stamp:
+            self._doubt_all()
+        firsts = starts // _PAGE
+        counts = np.where(sizes > 0, (starts + sizes - 1) // _PAGE - firsts + 1, 0)
+        offsets = offsets_of(counts)
+        pages = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
+        pages = pages[self._doubted[pages]]
+        if len(pages):
+            self._check_pages(np.unique(pages))
+
+    def _check_pages(self, pages: Ints) -> None:
+        doubted = self._doubted
+        runs = runs_of(pages - np.arange(len(pages)) + pages // _PAGES_AT_ONCE)
+        for start, stop in pairwise(runs.tolist()):
+            first, count = int(pages[start]), stop - start
+            data = self.file.read(first * _PAGE, min(count * _PAGE, self.size - first * _PAGE))
+            if _crcs(data) != self.file.read(self.size + 4 * first, 4 * count):
+                raise CorruptRecordError(
+                    f"its copy, {printable(self.file.location.address)}, is damaged. Delete it, "
+                    "and check that disk.",
+                    self.name,
+                    offset=first * _PAGE,
+                )
+            doubted[first : first + count] = False
+        self._has_doubts = bool(self._doubted.any())
+
+
+def find_copy(original: Storage, path: str, mapped: bool, checks_reads: bool) -> PlainCopy | None:
+    """The copy at `path`, if there is a whole one."""
     with suppress(FileNotFoundError):
-        if os.path.getsize(path) == original.size:
-            return LocalFile(location, mapped)
-    storage = source()
+        if os.path.getsize(path) == original.size + 4 * _pages(original.size):
+            file = LocalFile(Location(original.name, path), mapped)
+            return PlainCopy(file, original.size, checks_reads)
+    return None
+
+
+def write_copy(source: Storage, path: str, report: Callable[[float], None]) -> None:
+    """It reads in order, as some codecs need."""
+    crcs = []
     with published(path) as draft:
         with open(draft, "wb") as out:
-            for offset in range(0, storage.size, _PIECE):
-                report(offset / storage.size)
-                out.write(storage.read(offset, _PIECE))
+            for offset in range(0, source.size, _PAGE * _PAGES_AT_ONCE):
+                report(offset / source.size)
+                piece = source.read(offset, _PAGE * _PAGES_AT_ONCE)
+                out.write(piece)
+                crcs.append(_crcs(piece))
+            out.writelines(crcs)
         flush_to_disk(draft)
-    return LocalFile(location, mapped)
+
+
+def _pages(size: int) -> int:
+    return -(-size // _PAGE)
+
+
+def _crcs(data: bytes) -> bytes:
+    view = memoryview(data)
+    return array(
+        "I", [crc32c(view[at : at + _PAGE]) for at in range(0, len(data), _PAGE)]
+    ).tobytes()

@@ -68,6 +68,7 @@ class Location:
     name: str  # As the caller wrote it, less credentials: the only form that may be shown.
     address: str = field(repr=False)  # An absolute path or the whole URL.
     options: StorageOptions = field(repr=False, default=None)
+    listed_as: str = field(repr=False, default="")  # The fingerprint that a manifest gives it.
 
     @classmethod
     def of(cls, path: Path, options: StorageOptions = None, directory: str = "") -> "Location":

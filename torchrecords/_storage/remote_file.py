@@ -1,12 +1,12 @@
 """One version of a file in a store, read by position."""
 
 import warnings
-from functools import cached_property
 
 from .._errors import printable
 from .._kernels.arrays import Bytes
 from .base import SAMPLE_BYTES, StoredFile, changed
 from .location import Location
+from .once import made_once
 from .publish import naming
 from .remote import describe, file_sink, run_transfer
 from .transfer import Sink, Status, Transfer, require_same
@@ -30,12 +30,12 @@ class RemoteFile(StoredFile):
                 "be read by position. Download it first."
             )
         self.size, self.version = self._status.size, self._status.version
-        self._is_confirmed = True
+        self.is_confirmed = True
         self.fingerprint = fingerprint
         if not fingerprint:
             self.head, self.fingerprint = self._sample(self.read)
 
-    @cached_property
+    @made_once
     def head(self) -> bytes:  # type: ignore[override]
         return self.read(0, SAMPLE_BYTES)
 
@@ -58,14 +58,14 @@ class RemoteFile(StoredFile):
 
         self._get(fill, offset, offset + len(out))
 
-    def save(self, path: str) -> None:
-        with naming(path), open(path, "wb") as out:
+    def save(self, path: str, shown_as: str) -> None:
+        with naming(shown_as), open(path, "wb") as out:
             self._get(file_sink(out), 0, self.size)
         self.confirm()
 
     def confirm(self) -> None:
         """This takes a request only if a reply has left its version open."""
-        if not self._is_confirmed:
+        if not self.is_confirmed:
             self._require_unchanged()
 
     def _require_unchanged(self) -> None:
@@ -88,7 +88,7 @@ class RemoteFile(StoredFile):
                 self._require_unchanged()
             raise
         if not transfer.is_confirmed:
-            self._is_confirmed = False
+            self.is_confirmed = False
         if transfer.range_was_ignored:
             warnings.warn(
                 "The server ignores Range requests, so every read downloads a file from its start. "

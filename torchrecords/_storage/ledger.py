@@ -1,0 +1,94 @@
+"""How many bytes each subfolder of a cache holds. Whoever changes the cache holds this first.
+
+The kernel frees the lock when its holder dies. A write is charged before it is made, so a kill can
+only overstate a count, which `recount` mends.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from .._kernels.crc import crc32c
+
+BUCKETS = 256
+
+_LOCK_SECONDS = 1.0  # Its holder may be stopped, or stuck on the disk.
+
+
+def bucket_folder(folder: str, bucket: int) -> str:
+    return f"{folder}/{bucket:02x}"
+
+
+class Ledger:
+    def __init__(self, folder: str, descriptor: int) -> None:
+        self._folder, self._descriptor = folder, descriptor
+        self._sizes = np.zeros(BUCKETS, np.int64)
+        stored = os.pread(descriptor, self._sizes.nbytes + 4, 0)
+        if len(stored) == self._sizes.nbytes + 4 and stored == _sealed(stored[:-4]):
+            self._sizes[:] = np.frombuffer(stored[:-4], np.int64)
+        else:
+            for bucket in range(BUCKETS):
+                self.recount(bucket)
+
+    @property
+    def total(self) -> int:
+        return int(self._sizes.sum())
+
+    def charge(self, bucket: int, size: int) -> None:
+        self._sizes[bucket] += size
+        self.save()
+
+    def remove(self, bucket: int, path: str) -> None:
+        with suppress(FileNotFoundError):
+            size = os.stat(path).st_size
+            os.unlink(path)
+            self._sizes[bucket] = max(0, self._sizes[bucket] - size)
+
+    def recount(self, bucket: int) -> list[os.DirEntry[str]]:
+        """Also returns what the bucket holds."""
+        entries, size = [], 0
+        with suppress(FileNotFoundError), os.scandir(bucket_folder(self._folder, bucket)) as found:
+            for entry in found:
+                size += entry.stat().st_size
+                entries.append(entry)
+        self._sizes[bucket] = size
+        return entries
+
+    def save(self) -> None:
+        os.pwrite(self._descriptor, _sealed(self._sizes.tobytes()), 0)
+
+
+@contextmanager
+def held_ledger(folder: str) -> Iterator[Ledger]:
+    """Raises BlockingIOError if another process holds it for too long."""
+    os.makedirs(folder, exist_ok=True)
+    descriptor = os.open(f"{folder}/ledger", os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        _lock(descriptor)
+        try:
+            ledger = Ledger(folder, descriptor)
+            yield ledger
+            ledger.save()
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a fork has copied it.
+    finally:
+        os.close(descriptor)
+
+
+def _lock(descriptor: int) -> None:
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.001)
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + crc32c(data).to_bytes(4, "little")
