@@ -3,6 +3,7 @@ import gc
 import gzip
 import os
 import pickle
+import re
 import shutil
 import struct
 
@@ -94,7 +95,7 @@ def test_a_manifest_written_in_a_store_knows_each_etag(bucket):
     bucket.put("b", framed(*PAYLOADS[:20], PAYLOADS[21], PAYLOADS[20], *PAYLOADS[22:]))
     dataset = tr.TFRecordDataset(f"{bucket.url}/all", storage_options=bucket.options)
     bucket.reset()
-    assert (dataset[20], len(bucket.requests)) == (PAYLOADS[20], 2)  # The index, and the record.
+    assert (dataset[20], len(bucket.requests)) == (PAYLOADS[20], 1)
     with pytest.raises(tr.StaleIndexError, match=r"/b: .*manifest"):
         dataset[60]
 
@@ -163,7 +164,7 @@ def test_a_pickled_copy_notices_a_new_manifest(manifest):
 def test_commands_take_a_manifest(manifest, capsys):
     for command in ("info", "verify", "index"):
         assert main([command, str(manifest)]) == 0
-        assert "40 records" in capsys.readouterr().out
+        assert re.search("40 (sound )?records", capsys.readouterr().out)
 
 
 def test_under_torchrun_the_manifest_lists_every_file(tmp_path):

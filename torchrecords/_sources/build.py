@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._arguments import integer, one_of
 from .._codecs.compression import parse_compression
 from .._errors import printable
-from .._formats.base import Format
+from .._formats.base import Contents, Format
 from .._formats.fixed import FixedFormat
 from .._formats.foreign import NPY_MAGIC
 from .._formats.npy import npy_header_size
@@ -27,6 +27,8 @@ from .manifest import home_of, is_manifest, listed_name, locate_shards
 from .manifest_file import Listed, encode_manifest
 from .opening import Opener, Shard, plain_bytes
 from .parallel import for_each_file
+
+_ANY_LAYOUT = FixedFormat(1)  # Neither checkpoints nor a manifest depend on the size of a record.
 
 
 def make_opener(
@@ -71,7 +73,7 @@ def index_file(opener: Opener, force: bool, location: Location, report: Report) 
         index = None if force else slot.load_published(wanted)
         scan = partial(scan_file, file, slot.compression, slot.kind, report=report)
         index = index or slot.build(scan, wanted)
-    contents = opener.contents(file, index)
+    contents = Contents(0) if opener.format is _ANY_LAYOUT else opener.contents(file, index)
     file.head = b""
     return Shard(file, file, index, *contents)
 
@@ -157,7 +159,7 @@ def build_index(
     format: Format = tfrecord_format(on_corrupt)
     if fixed_length:
         one_of("on_corrupt, for fixed-length files,", on_corrupt, "raise")
-        format = FixedFormat(1)  # Checkpoints do not depend on the size of a record.
+        format = _ANY_LAYOUT
     opener = make_opener(format, compression_type, index_dir, storage_options)
     locations = locate_shards(files, storage_options, format)
     opener = detecting(opener, locations[0])

@@ -13,6 +13,7 @@ class ReadCost(NamedTuple):
     record_bytes: float  # The mean.
     compressed: bool = False
     remote: bool = False
+    grain: float = 0  # The bytes that have to be read as one, if several records share them.
 
 
 class SourceFile(NamedTuple):
