@@ -196,8 +196,9 @@ def epoch_in_stages(dataset, stages, state=None, **options):
             loader = tr.RecordLoader(stream)
             if saved:
                 loader.load_state_dict(saved)
+            running = iter(loader)
             share, repeats = len(stream.indices()), stream.num_padded
-            items = plain(list(islice(loader, steps)))
+            items = plain(list(islice(running, steps)))
             own = [sample for item in items for sample in unbatched(item)] if batch_size else items
             samples += own[: share - repeats]
             taken.add(len(items))

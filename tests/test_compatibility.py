@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import default_collate
 
 import torchrecords as tr
-from tests.golden import orders
+from tests.golden import orders, views
 from tests.http_server import Server
 from tests.support import GOLDEN, example, ids, open_numbered, plain
 
@@ -98,6 +98,13 @@ def test_every_kind_of_dataset_keeps_its_orders_and_its_states(kind, place):
             assert orders.fresh_order(dataset, *options) == case["fresh"], options
             assert orders.state_after_two_steps(dataset, *options) == state, options
             assert orders.resumed_order(dataset, *options, state) == case["resumed"], options
+
+
+@pytest.mark.parametrize("kind", views.KINDS)
+def test_every_view_keeps_its_plans_its_orders_and_its_states(kind):
+    lines = (views.FOLDER / "views.jsonl").read_text().splitlines()
+    cases = [case for case in map(json.loads, lines) if case["kind"] == kind]
+    assert [views.record(kind, shuffle) for shuffle in views.SHUFFLES] == cases
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from .._errors import CorruptRecordError
-from .._kernels.arrays import Bytes
+from .._kernels.arrays import Array, Bytes, Ints
 from .._kernels.crc import crc32c
 from .._storage.base import Job, Ranges, Storage
 from .checkpoints import PAGE
@@ -78,6 +78,15 @@ class Inflated(Storage):
         if self._sequential:  # Side by side, each would start from the beginning.
             return [partial(_in_turn, jobs)]
         return jobs
+
+    def _worth_skipping(self, starts: Ints, ends: Ints) -> Array:
+        """Reads from a store run side by side, so each would download from its checkpoint on."""
+        large = super()._worth_skipping(starts, ends)
+        if not self.remote:
+            return large
+        before, after = np.searchsorted(self._plain, [starts, ends - ends % PAGE], "right")
+        skipped: Array = large & (after > before)
+        return skipped
 
     def read(self, offset: int, size: int) -> bytes:
         end = min(offset + size, self.size)

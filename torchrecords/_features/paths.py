@@ -47,8 +47,11 @@ def find(tree: Any, name: str) -> tuple[Path, Any]:
         for inner, (path, value) in found.items():
             if is_under(inner, name) and name_of(path[:-1]).startswith(name):
                 return path, value
-    has = f"The samples have {list(found)}" if isinstance(tree, dict) else "No sample is a dict"
-    raise ValueError(f"There is no feature {name!r}. {has}.")
+        raise ValueError(f"There is no feature {name!r}. The samples have {list(found)}.")
+    raise ValueError(
+        f"There is no feature {name!r}, as the samples are not dicts. Pass features= to the "
+        "dataset, or map its samples to dicts."
+    )
 
 
 def as_varying(column: Column) -> Varying | None:

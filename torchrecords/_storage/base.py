@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import StaleIndexError
 from .._kernels import copy_ranges
-from .._kernels.arrays import Bytes, Ints
+from .._kernels.arrays import Array, Bytes, Ints
 from .jobs import run_all
 from .location import Location
 
@@ -69,10 +69,14 @@ class Storage(ABC):
     def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
         """Independent reads that together put the ranges, which are in order, into `out`."""
         _, starts, sizes, _ = ranges
-        apart = starts[1:] - (starts + sizes)[:-1] > self.worth_reading_through
+        apart = self._worth_skipping((starts + sizes)[:-1], starts[1:])
         too_long = np.diff((starts - starts[0]) // _LONGEST_READ) != 0
         cuts = [0, *(np.flatnonzero(apart | too_long) + 1).tolist(), len(starts)]
         return [partial(self._read_run, ranges.between(a, b), out) for a, b in pairwise(cuts)]
+
+    def _worth_skipping(self, starts: Ints, ends: Ints) -> Array:
+        """For each gap between two ranges, whether a new read costs less than reading through."""
+        return ends - starts > self.worth_reading_through
 
     def _read_run(self, ranges: Ranges, out: Bytes) -> None:
         which, starts, sizes, targets = ranges

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import FeatureError, RowError
 from .._features.columns import Column, between, interleave, signature, size_of
-from .._features.paths import is_under, leaves, name_of, nested
+from .._features.paths import find, is_under, leaves, name_of, nested
 from .._formats.records import Place
 from .._kernels.arrays import Ints
 from .protocol import Keys, View
@@ -193,12 +193,13 @@ def are_alike(columns: Sequence[Column]) -> bool:
 
 def under(tree: Any, names: Sequence[str]) -> Any:
     """Only the values with these names, and those in dicts with these names."""
-    found = {
-        path: value
+    for name in names:
+        find(tree, name)
+    return nested(
+        (path, value)
         for path, value in leaves(tree)
-        if path and any(is_under(name_of(path), name) for name in names)
-    }
-    return nested(found.items()) if found else tree
+        if any(is_under(name_of(path), name) for name in names)
+    )
 
 
 def locate(view: View, keys: Keys, row: int = 0) -> Place:
