@@ -6,6 +6,7 @@ import os
 import struct
 import subprocess
 import sys
+import textwrap
 import zlib
 from itertools import islice
 from pathlib import Path
@@ -158,6 +159,11 @@ def python(*arguments, check=True, env=None, **options):
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def script(text, *arguments, **options):
+    program = "import os, sys, torchrecords as tr\n" + textwrap.dedent(text)
+    return python("-c", program, *arguments, **options)
 
 
 def torchrun(ranks, *arguments, **options):

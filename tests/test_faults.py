@@ -6,22 +6,15 @@ import pickle
 import signal
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pytest
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
-from tests.support import everything, framed, ids, masked_crc, numbered, python, write
+from tests.support import everything, framed, ids, masked_crc, numbered, script, write
 
 PAYLOADS = [b"%06d" % n for n in range(100_000)]
-
-
-def script(text, *arguments, **options):
-    return python(
-        "-c", "import os, sys, torchrecords as tr\n" + textwrap.dedent(text), *arguments, **options
-    )
 
 
 @pytest.mark.parametrize("moment", ["walk_frames", "copyfileobj", "replace"])
