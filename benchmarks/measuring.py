@@ -5,7 +5,10 @@ import os
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+
+import numpy as np
 
 MB = 10**6
 
@@ -39,3 +42,23 @@ def peak_growth(action):
 def in_new_process(function, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def in_turns(epoch, names, runs):
+    """For each name, the medians of the figures that `epoch(name)` returns.
+
+    Each contender has a process of its own, and they take turns, so that a noisy minute is shared
+    among them. The first turn warms up, and is not counted.
+    """
+    spawn = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in names]
+        turns = [
+            [pool.submit(epoch, name).result() for name, pool in zip(names, pools, strict=True)]
+            for _ in range(1 + runs)
+        ]
+    return dict(zip(names, np.median(turns[1:], axis=0).tolist(), strict=True))
+
+
+def verdict(met, target):
+    return f"target {target}{'' if met else ', missed'}"

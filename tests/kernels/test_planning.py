@@ -14,7 +14,9 @@ def planned(kernels, lengths, capacity, method, salts):
     ends, counts, places = np.zeros((3, len(lengths)), np.int64)
     groups = kernels.plan_groups(lengths, capacity, method, ends, counts)
     edges, counts = np.r_[0, ends[:groups]], counts[:groups]
-    failed = kernels.arrange_groups(lengths, edges, counts, salts[:groups], capacity, method, places)
+    failed = kernels.arrange_groups(
+        lengths, edges, counts, salts[:groups], capacity, method, places
+    )
     return failed, edges.tolist(), counts.tolist(), places.tolist()
 
 
@@ -45,7 +47,8 @@ def test_a_count_that_the_lengths_do_not_give_is_reported(method, count):
 
 
 @pytest.mark.parametrize(
-    ("lengths", "edges"), [([9], [0, 1]), ([-1], [0, 1]), ([1], [0, 2]), ([1], [1, 0]), ([1], [-1, 1])]
+    ("lengths", "edges"),
+    [([9], [0, 1]), ([-1], [0, 1]), ([1], [0, 2]), ([1], [1, 0]), ([1], [-1, 1])],
 )
 def test_lengths_and_edges_out_of_range_never_touch_other_memory(lengths, edges):
     arguments = np.array(lengths), np.array(edges), np.array([1]), np.zeros(1, np.uint64)
@@ -59,7 +62,10 @@ def test_lengths_and_edges_out_of_range_never_touch_other_memory(lengths, edges)
 @pytest.mark.parametrize("size", [1, 2, 3, 64, 1000])
 def test_search_finds_the_last_edge_that_is_not_above(kernels, size):
     rng = np.random.default_rng(size)
-    edges, wanted = np.sort(np.r_[0, rng.integers(size, size=size - 1)]), rng.integers(size + 3, size=77)
+    edges, wanted = (
+        np.sort(np.r_[0, rng.integers(size, size=size - 1)]),
+        rng.integers(size + 3, size=77),
+    )
     found = np.empty_like(wanted)
     kernels.search_sorted(edges, wanted, found)
     assert found.tolist() == [np.flatnonzero(edges <= value)[-1] for value in wanted]

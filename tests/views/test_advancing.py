@@ -30,7 +30,9 @@ def test_after_any_epoch_a_sources_counts_differ_by_one_at_most(sources, weights
     loader, counts = loader_of(mixed, shuffle=shuffle), np.zeros(3000, int)
     for _ in range(6):
         np.add.at(counts, ids(loader), 1)
-        assert [np.ptp(counts[1000 * n :][:size]) <= 1 for n, size in enumerate(SIZES)] == [True] * 3
+        assert [np.ptp(counts[1000 * n :][:size]) <= 1 for n, size in enumerate(SIZES)] == [
+            True
+        ] * 3
     assert counts.sum() == 6 * 333
     assert counts[2000:2300].min() >= 1
 
@@ -55,7 +57,9 @@ def test_each_phase_has_its_weights(sources):
 def test_each_global_step_is_close_to_the_weights(sources, shuffle, ranks, workers):
     mixed = tr.MixedDataset(sources, [6, 3, 1], length=6400, advance=True)
     options = {"shuffle": shuffle, "world_size": ranks, "window_bytes": 50_000}
-    streams = [tr.IterableRecordDataset(mixed, 64 // ranks, rank=r, **options) for r in range(ranks)]
+    streams = [
+        tr.IterableRecordDataset(mixed, 64 // ranks, rank=r, **options) for r in range(ranks)
+    ]
     loaders = [tr.RecordLoader(stream, num_workers=workers) for stream in streams]
     errors = [shares(ids(step)) - [0.6, 0.3, 0.1] for step in zip(*loaders, strict=True)]
     assert np.abs(errors).max() <= 4 / 64  # Independent draws would be off by 9 or more somewhere.
@@ -96,7 +100,9 @@ def test_a_source_key_that_is_taken_is_an_error(sources):
 @pytest.mark.parametrize("later", [{}, {2: [0, 0, 1]}, {3: [1, 2, 3], 9: [1, 0, 0]}])
 def test_a_state_loads_after_a_phase_that_has_not_begun_is_changed(sources, later):
     def mixture(later):
-        return tr.MixedDataset(sources, {0: [1, 1, 1], 1: [1, 2, 1], **later}, length=90, advance=True)
+        return tr.MixedDataset(
+            sources, {0: [1, 1, 1], 1: [1, 2, 1], **later}, length=90, advance=True
+        )
 
     loader = loader_of(mixture({2: [5, 1, 1]}), 9, shuffle=True)
     list(loader)
@@ -109,14 +115,21 @@ def test_a_state_loads_after_a_phase_that_has_not_begun_is_changed(sources, late
 def test_a_phase_may_be_added_for_the_epoch_that_a_state_is_about_to_begin(sources):
     loader = loader_of(tr.MixedDataset(sources, [1, 1, 1], length=90, advance=True))
     list(loader)
-    resumed = loader_of(tr.MixedDataset(sources, {0: [1, 1, 1], 1: [0, 1, 0]}, length=90, advance=True))
+    resumed = loader_of(
+        tr.MixedDataset(sources, {0: [1, 1, 1], 1: [0, 1, 0]}, length=90, advance=True)
+    )
     resumed.load_state_dict(loader.state_dict())
     assert shares(ids(resumed)).tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(
     "changed",
-    [{"weights": [1, 1, 2]}, {"weights": {0: [1, 1, 1], 1: [1, 0, 1]}}, {"seed": 1}, {"advance": False}],
+    [
+        {"weights": [1, 1, 2]},
+        {"weights": {0: [1, 1, 1], 1: [1, 0, 1]}},
+        {"seed": 1},
+        {"advance": False},
+    ],
 )
 def test_a_state_from_other_weights_says_what_to_check(sources, changed):
     options = {"weights": [1, 1, 1], "length": 90, "advance": True}
@@ -124,7 +137,9 @@ def test_a_state_from_other_weights_says_what_to_check(sources, changed):
     list(loader)
     next(iter(loader))
     with pytest.raises(ValueError, match="(?s)other data.*weights"):
-        loader_of(tr.MixedDataset(sources, **options | changed)).load_state_dict(loader.state_dict())
+        loader_of(tr.MixedDataset(sources, **options | changed)).load_state_dict(
+            loader.state_dict()
+        )
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def test_a_map_after_gets_whole_batches(tmp_path):
 
 
 def test_an_empty_dataset_has_no_batches(tmp_path):
-    assert list(tr.IterableRecordDataset(documents(tmp_path / "data", []).bucket("tokens", 4))) == []
+    assert (
+        list(tr.IterableRecordDataset(documents(tmp_path / "data", []).bucket("tokens", 4))) == []
+    )
 
 
 def test_a_record_too_long_and_a_batch_size_are_refused(tmp_path):

@@ -26,7 +26,10 @@ def all_packs(packed, epoch=0):
 
 def segments_of(pack, pad=0):
     """The runs of tokens in a pack, once its segment ids and positions are seen to be right."""
-    segments, rows = [], list(zip(pack["tokens"], pack["segment_ids"], pack["positions"], strict=True))
+    segments, rows = (
+        [],
+        list(zip(pack["tokens"], pack["segment_ids"], pack["positions"], strict=True)),
+    )
     while rows and rows[-1] == (pad, 0, 0):
         rows.pop()
     for token, segment, position in rows:
@@ -49,14 +52,28 @@ def test_every_token_comes_once_in_each_epoch_through_chains_of_resumes(tmp_path
     rng = random.Random(seed)
     length = rng.choice([1, 7, 32])
     longest = length * rng.choice([1, 3, 20]) if split else length
-    lengths = [rng.choice([0, longest, *[rng.randint(1, longest)] * 6]) for _ in range(5000 // longest // 8)]
+    lengths = [
+        rng.choice([0, longest, *[rng.randint(1, longest)] * 6])
+        for _ in range(5000 // longest // 8)
+    ]
     dataset = documents(tmp_path / "data", lengths, compression=rng.choice([None, "GZIP"]))
-    packed, records = dataset.pack("tokens", length, split=split), list(map(tokens_of, range(len(lengths)), lengths))
-    options = {"shuffle": rng.choice([False, True, "global"]), "window_bytes": rng.choice([3000, None])}
+    packed, records = (
+        dataset.pack("tokens", length, split=split),
+        list(map(tokens_of, range(len(lengths)), lengths)),
+    )
+    options = {
+        "shuffle": rng.choice([False, True, "global"]),
+        "window_bytes": rng.choice([3000, None]),
+    }
     state = None
     for _ in range(2):
-        stages = [(rng.randint(1, 3), rng.randint(1, 3), rng.randint(0, len(packed) // 30)) for _ in range(3)]
-        packs, state = epoch_in_stages(packed, [*stages, (rng.randint(1, 4), 5, None)], state, **options)
+        stages = [
+            (rng.randint(1, 3), rng.randint(1, 3), rng.randint(0, len(packed) // 30))
+            for _ in range(3)
+        ]
+        packs, state = epoch_in_stages(
+            packed, [*stages, (rng.randint(1, 4), 5, None)], state, **options
+        )
         assert {len(values) for pack in packs for values in pack.values()} == {length}
         segments = sorted(segment for pack in packs for segment in segments_of(pack))
         assert [t for segment in segments for t in segment] == [t for r in records for t in r]
@@ -94,7 +111,11 @@ def test_several_features_are_packed_alike_each_with_its_own_padding(tmp_path):
     dataset = tr.TFRecordDataset(write(tmp_path / "data", records), features)
     (pack,) = dataset.pack(["a", "mask", "xy"], 8, pad={"a": -100})
     assert list(pack) == ["a", "mask", "xy", "segment_ids", "positions"]
-    assert [pack[key].dtype for key in ("a", "mask", "xy")] == [torch.int32, torch.bool, torch.bfloat16]
+    assert [pack[key].dtype for key in ("a", "mask", "xy")] == [
+        torch.int32,
+        torch.bool,
+        torch.bfloat16,
+    ]
     assert pack["a"].tolist() == [1, 2, 2, 4, 4, 4, 4, -100]
     assert pack["mask"].tolist() == [True] * 7 + [False]
     assert pack["xy"].tolist() == [[max(0, n) / 2] * 2 for n in pack["a"].tolist()]
@@ -106,8 +127,12 @@ def test_text_that_a_map_tokenises_is_packed(tmp_path, split, convert):
     lengths = [3, 0, 9, 1, 5] * 20
     texts = [" ".join(map(str, tokens_of(n, size))).encode() for n, size in enumerate(lengths)]
     dataset = tr.TFRecordDataset(write(tmp_path / "data", texts))
-    tokenised = dataset.map(lambda text: {"tokens": convert(list(map(int, text.split()))), "text": text})
-    packs, _ = epoch_in_stages(tokenised.pack("tokens", 10, split=split), [(2, 3, None)], shuffle=True)
+    tokenised = dataset.map(
+        lambda text: {"tokens": convert(list(map(int, text.split()))), "text": text}
+    )
+    packs, _ = epoch_in_stages(
+        tokenised.pack("tokens", 10, split=split), [(2, 3, None)], shuffle=True
+    )
     tokens = [token for pack in packs for run in segments_of(pack) for token in run]
     assert sorted(tokens) == [int(word) for text in texts for word in text.split()]
     assert {type(token) for token in tokens} == {int}
@@ -204,7 +229,9 @@ def test_a_state_from_other_lengths_or_settings_says_what_to_check(tmp_path, oth
         loader.load_state_dict(json.loads(json.dumps(state)))
 
 
-def test_a_state_holds_for_the_same_lengths_wherever_they_are_and_however_they_are_measured(tmp_path):
+def test_a_state_holds_for_the_same_lengths_wherever_they_are_and_however_they_are_measured(
+    tmp_path,
+):
     lengths = log_normal(100, 32)
     packed = documents(tmp_path / "data", lengths).pack("tokens", 32)
     seen, state = epoch_in_stages(packed, [(1, 2, 3)], shuffle=True)

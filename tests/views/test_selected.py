@@ -53,7 +53,9 @@ def state_of(dataset):
     ids=lambda which: f"{which!s:.20}",
 )
 def test_select_chooses_as_numpy_does(dataset, which):
-    index = which if isinstance(which, slice) else np.array(np.asarray(which).tolist() or NUMBERS[:0])
+    index = (
+        which if isinstance(which, slice) else np.array(np.asarray(which).tolist() or NUMBERS[:0])
+    )
     chosen = dataset.select(which)
     assert all_ids(chosen) == chosen.column("id").tolist() == NUMBERS[index].tolist()
 
