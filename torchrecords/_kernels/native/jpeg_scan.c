@@ -1,0 +1,262 @@
+/* Leaves blocks out of a JPEG's scan, so that libjpeg decodes only a crop. Finding where a block
+ * ends takes no coefficient's value, so one look-up steps over several: a fraction of the time that
+ * libjpeg takes to skip them. */
+#include "jpeg_scan.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum {
+    PEEK = 11,            /* The bits that a look-up sees. */
+    COEFFICIENTS = 64,    /* In a block. */
+    ENDS_BLOCK = 128,     /* Added to a Run's coefficients. */
+    AC = 0x10,            /* In a table's name. */
+    MOST_DC_BITS = 14,
+    MOST_NEW_DC_BYTES = 3,
+    SLACK = 512,          /* More than a block can take, so that bounds are checked once for each. */
+};
+
+typedef struct {
+    uint8_t length, symbol; /* The length is 0 if it is no word. */
+} Word;
+
+typedef struct {
+    uint8_t bits, coefficients;
+} Run;
+
+typedef struct {
+    const uint8_t *counts, *symbols;
+    Word words[1 << PEEK];
+    Run runs[1 << PEEK];
+} Code;
+
+typedef struct {
+    Code dc[4], ac[4];
+    uint8_t bytes[];
+} Memory;
+
+static bool ends_block(Word word) { return word.symbol % 16 == 0 && word.symbol / 16 < 15; }
+
+static bool fill_words(Code *code) {
+    memset(code->words, 0, sizeof code->words);
+    const uint8_t *symbol = code->symbols;
+    for (unsigned length = 1, word = 0; length <= 16; length++, word *= 2) {
+        unsigned end = word + code->counts[length - 1];
+        if (end >= 1u << length) return false;
+        for (; word < end; word++, symbol++)
+            for (unsigned rest = 0; rest < (1u << PEEK) >> length; rest++)
+                code->words[word << (PEEK - length) | rest] = (Word){length, *symbol};
+    }
+    return true;
+}
+
+/* A run has the words that end within PEEK bits, each with the value that follows it. */
+static void fill_runs(Code *code) {
+    for (unsigned seen = 0; seen < 1 << PEEK; seen++) {
+        unsigned bits = 0, coefficients = 0;
+        while (bits < PEEK && coefficients < COEFFICIENTS - 16) {
+            Word word = code->words[(seen << bits) % (1 << PEEK)];
+            if (!word.length || bits + word.length > PEEK) break;
+            bits += word.length + word.symbol % 16;
+            coefficients += ends_block(word) ? ENDS_BLOCK : word.symbol / 16 + 1;
+        }
+        code->runs[seen] = (Run){bits, bits ? coefficients : COEFFICIENTS};
+    }
+}
+
+static bool read_tables(const ScanCrop *crop, Memory *memory) {
+    uint32_t defined = 0;
+    for (Span rest = crop->tables; span_size(rest);) {
+        size_t name = *rest.at, size = 17;
+        if (name & ~(size_t)(AC | 3) || span_size(rest) < size) return false;
+        for (size_t length = 1; length <= 16; length++) size += rest.at[length];
+        if (size > span_size(rest) || size > 17 + 256) return false;
+        Code *code = (name & AC ? memory->ac : memory->dc) + name % 4;
+        code->counts = rest.at + 1;
+        code->symbols = rest.at + 17;
+        if (!fill_words(code)) return false;
+        if (name & AC) fill_runs(code);
+        defined |= 1u << name;
+        rest.at += size;
+    }
+    for (size_t i = 0; i < crop->block_count; i++) {
+        unsigned dc = crop->blocks[i].tables / 16, ac = AC | crop->blocks[i].tables % 16;
+        if (!(defined >> dc & defined >> ac & 1)) return false;
+    }
+    return true;
+}
+
+INLINE uint64_t load_big(const uint8_t *from) {
+    uint64_t value;
+    memcpy(&value, from, 8);
+    return __builtin_bswap64(value);
+}
+
+/* The next `count` bits are at the top of `window`. After a skip they are 25 or more. */
+typedef struct {
+    const uint8_t *next;
+    uint64_t window;
+    unsigned count;
+} Reader;
+
+INLINE void refill(Reader *reader) {
+    reader->window |= load_big(reader->next) >> reader->count;
+    reader->next += (63 - reader->count) / 8;
+    reader->count |= 56;
+}
+
+/* Up to 31 bits. Refilling here, after a look-up, keeps the next look-up from waiting for it. */
+INLINE void skip(Reader *reader, unsigned bits) {
+    refill(reader);
+    reader->window <<= bits;
+    reader->count -= bits;
+}
+
+INLINE size_t position(const Reader *reader, const uint8_t *start) {
+    return (size_t)(reader->next - start) * 8 - reader->count;
+}
+
+static Word long_word(const Code *code, uint64_t window) {
+    const uint8_t *symbols = code->symbols;
+    for (unsigned length = 1, first = 0; length <= 16; length++) {
+        unsigned count = code->counts[length - 1], index = (window >> (64 - length)) - first;
+        if (index < count) return (Word){length, symbols[index]};
+        symbols += count;
+        first = (first + count) * 2;
+    }
+    return (Word){0, 0};
+}
+
+INLINE Word next_word(const Reader *reader, const Code *code) {
+    Word word = code->words[reader->window >> (64 - PEEK)];
+    return word.length ? word : long_word(code, reader->window);
+}
+
+INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
+    refill(reader);
+    Word word = next_word(reader, code);
+    if (!word.length || word.symbol > MOST_DC_BITS) return false;
+    int64_t all = (1 << word.symbol) - 1;
+    int64_t bits = reader->window >> (64 - word.length - word.symbol) & all;
+    *dc += bits > all / 2 ? bits : bits - all;
+    skip(reader, word.length + word.symbol);
+    return true;
+}
+
+INLINE bool skip_ac(Reader *reader, const Code *code) {
+    for (unsigned count = 1; count < COEFFICIENTS;) {
+        Run run = code->runs[reader->window >> (64 - PEEK)];
+        unsigned after = count + run.coefficients;
+        if (__builtin_expect(after < COEFFICIENTS, 1)) {
+            skip(reader, run.bits);
+            count = after;
+        } else if (after - ENDS_BLOCK < COEFFICIENTS) {
+            skip(reader, run.bits);
+            break;
+        } else { /* A long word, or the block fills up within the run. */
+            Word word = next_word(reader, code);
+            if (!word.length) return false;
+            skip(reader, word.length + word.symbol % 16);
+            count += ends_block(word) ? COEFFICIENTS : word.symbol / 16 + 1;
+        }
+    }
+    return true;
+}
+
+/* The `count` bits of an unfinished byte are at the bottom of `window`. */
+typedef struct {
+    uint8_t *next;
+    uint64_t window;
+    unsigned count;
+} Writer;
+
+/* From 1 to 56 bits. */
+INLINE void put(Writer *writer, uint64_t value, unsigned bits) {
+    writer->window = writer->window << bits | value;
+    writer->count += bits;
+    uint64_t stored = __builtin_bswap64(writer->window << (64 - writer->count));
+    memcpy(writer->next, &stored, 8);
+    writer->next += writer->count / 8;
+    writer->count %= 8;
+}
+
+INLINE bool put_difference(Writer *writer, int64_t difference) {
+    uint64_t magnitude = difference < 0 ? -difference : difference;
+    unsigned size = 63 - __builtin_clzll(2 * magnitude + 1);
+    if (size > MOST_DC_BITS) return false;
+    put(writer, size << size | ((difference - (difference < 0)) & ((1 << size) - 1)), 4 + size);
+    return true;
+}
+
+INLINE void copy_bits(Writer *writer, const uint8_t *data, size_t start, size_t stop) {
+    for (; start < stop; start += 56) {
+        unsigned bits = stop - start < 56 ? stop - start : 56;
+        put(writer, load_big(data + start / 8) << start % 8 >> (64 - bits), bits);
+    }
+}
+
+/* Returns the end of what it wrote, or NULL. */
+static uint8_t *copy_units(ScanCrop crop, const Memory *codes, Span data, uint8_t *out) {
+    Reader reader = {data.at, 0, 0};
+    Writer writer = {out, 0, 0};
+    int64_t read[MOST_COMPONENTS] = {0}, written[MOST_COMPONENTS] = {0};
+    for (int unit = 0; unit < crop.bottom * crop.columns; unit++) {
+        int row = unit / crop.columns, column = unit % crop.columns;
+        bool is_kept = row >= crop.top && column >= crop.left && column < crop.right;
+        for (const BlockKind *block = crop.blocks; block < crop.blocks + crop.block_count; block++) {
+            size_t component = block->component;
+            if (!add_difference(&reader, codes->dc + block->tables / 16, read + component))
+                return NULL;
+            size_t start = position(&reader, data.at);
+            if (!skip_ac(&reader, codes->ac + block->tables % 16)) return NULL;
+            size_t stop = position(&reader, data.at);
+            if (stop > span_size(data) * 8) return NULL;
+            if (!is_kept) continue;
+            if (!put_difference(&writer, read[component] - written[component])) return NULL;
+            written[component] = read[component];
+            copy_bits(&writer, data.at, start, stop);
+        }
+    }
+    if (writer.count) put(&writer, 0xff >> writer.count, 8 - writer.count);
+    return writer.next;
+}
+
+/* Copies up to and including the next 0xff. Returns false if there is none. */
+static bool copy_past_ff(Span *from, uint8_t **to) {
+    const uint8_t *found = memchr(from->at, 0xff, span_size(*from));
+    size_t size = found ? (size_t)(found + 1 - from->at) : span_size(*from);
+    memcpy(*to, from->at, size);
+    from->at += size;
+    *to += size;
+    return found;
+}
+
+/* In a scan a zero follows each 0xff, and anything else makes that a marker. */
+static uint8_t *unescape(Span from, uint8_t *to) {
+    while (copy_past_ff(&from, &to))
+        if (from.at == from.end || *from.at++) return to - 1;
+    return to;
+}
+
+static uint8_t *escape(Span from, uint8_t *to) {
+    while (copy_past_ff(&from, &to)) *to++ = 0;
+    return to;
+}
+
+static size_t most_unescaped(const ScanCrop *crop) {
+    size_t units = (size_t)(crop->bottom - crop->top) * (crop->right - crop->left);
+    return span_size(crop->scan) + units * crop->block_count * MOST_NEW_DC_BYTES + SLACK;
+}
+
+size_t crop_scan_memory(const ScanCrop *crop) { return sizeof(Memory) + 3 * most_unescaped(crop); }
+
+Span crop_scan(const ScanCrop *crop, void *given) {
+    Memory *memory = given;
+    /* `whole` has the scan without its escapes, and in the end the result with them. */
+    uint8_t *kept = memory->bytes, *whole = kept + most_unescaped(crop), *kept_end = NULL;
+    if (read_tables(crop, memory)) {
+        uint8_t *whole_end = unescape(crop->scan, whole);
+        memset(whole_end, 0, SLACK);
+        kept_end = copy_units(*crop, memory, (Span){whole, whole_end}, kept);
+    }
+    return (Span){whole, kept_end ? escape((Span){kept, kept_end}, whole) : whole};
+}
