@@ -1,5 +1,6 @@
 """Folders as other programs leave them."""
 
+import bz2
 import gzip
 import pickle
 import warnings
@@ -29,6 +30,11 @@ UNFINISHED = [
             ".3f2a9c1e.partial",
             ".crdownload",
             ".6eF5b5dA",
+            "_.gztmp",
+            ".TMP",
+            ".tmp.4121",
+            ".tmp0b1c2d3e4f5011ee8c990242ac120002",
+            ".opdownload",
         ]
     ),
     "day=1/part-00000.tfrecord.tempstate1234567890",
@@ -43,6 +49,9 @@ SIDE_FILES = {
     "readme.html": b"<html>CIFAR</html>",
     "meta.pkl": pickle.dumps({"size": 65}),
     "vocab.txt.gz": gzip.compress(b"a\nb\n"),
+    "labels.csv.bz2": bz2.compress(b"a,b\n"),
+    "CHANGES": "Written on Windows\r\n".encode("utf-16"),
+    "pca.safetensors": b'\x40\0\0\0\0\0\0\0{"mean":{"dtype":"F32"',
     "mean.npy": b"\x93NUMPY\1\0" + bytes(120),
 }
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 99\n"
@@ -79,6 +88,7 @@ def test_unfinished_output_is_left_out_unless_it_is_named(leftover):
 def test_a_store_leaves_out_the_same(tmp_path):
     files = {name: framed(*records) for name, records in SHARDS.items()}
     files |= {f"out/{UNFINISHED[0]}": framed(b"a"), "out/notes.txt": b"Notes"}
+    files |= {f"out/{name}": framed(b"a") for name in (".spark-staging-1/a", ".a.tfrecord.Xy12Zq")}
     fsspec.filesystem("memory").pipe({f"{tmp_path}/{name}": data for name, data in files.items()})
     records, (warning,) = read(f"memory://{tmp_path}/out/**")
     assert records == [b"a", b"b", b"c"]
@@ -128,6 +138,16 @@ def test_side_files_are_left_out_with_one_warning_that_names_them(pattern, shard
         read([f"out/{shard}", "out/schema.pbtxt"])
 
 
+@pytest.mark.parametrize("ending", [".count", ".num_records", ":Zone.Identifier"])
+def test_text_that_is_named_after_a_shard_is_left_out(ending):
+    write(Path("out/train.tfrecord"), [b"a"])
+    write(Path("out/train.tfrecord.gz"), [b"b"], "GZIP")
+    saved(f"out/train.tfrecord{ending}", b"1\n")
+    records, (warning,) = read("out")
+    assert records == [b"a", b"b"]
+    assert f"train.tfrecord{ending}" in warning
+
+
 @pytest.mark.parametrize(
     ("name", "data"),
     [
@@ -137,6 +157,7 @@ def test_side_files_are_left_out_with_one_warning_that_names_them(pattern, shard
         ("test", bytes(100)),
         ("test", b"\x07" + framed(b"a")[1:]),
         ("test.pb", b"\x07" + framed(b"a")[1:]),
+        ("test", b"\xff\xfe" + framed(b"a")[2:]),
         ("test", LFS_POINTER),
         ("test.pb", LFS_POINTER),
     ],

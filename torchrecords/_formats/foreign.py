@@ -31,11 +31,17 @@ _SIGNATURES = {
     rb"Obj\x01": "Avro: read it with fastavro",
     rb"SEQ[\x04-\x06]": "a Hadoop SequenceFile: read it with Spark or Hadoop",
     rb"\x89HDF\r\n": "HDF5: read it with h5py",
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file: read it with scipy.io",
+    rb'(?s)...\0{5}\{"[^"]+": ?\{': "a safetensors file: read it with safetensors",
     rb"SQLite format 3": "an SQLite database: read it with sqlite3",
     rb"\x0a\x23\xd7\xce": "MXNet's RecordIO: read it with MXNet or DALI",
     rb"\x80[\x04\x05]\x95": "a pickle: load it with pickle, if you trust it",
     rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a": "a picture: use WholeFileDataset",
     rb"\xff\x06\0\0sNaPpY": "Snappy's framing format, which is not supported: decompress it",
+    rb"\x82SNAPPY\0": "snappy-java's stream format, which is not supported: decompress it",
+    rb"\x89LZO\0": "LZO data, which is not supported: decompress it with `lzop -d`",
+    rb"\x5d\0\0..\xff{8}": "the old .lzma format, which is not supported: decompress with `xz -d`",
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": "a 7z or RAR archive: extract it",
     rb"\x04\x22\x4d\x18": "LZ4's frame format, which is not supported: decompress it with `lz4 -d`",
 }
 _SAVED_DATASET_FILES = ("dataset_spec.pb", "snapshot.metadata")
@@ -44,7 +50,10 @@ _SAVED_DATASET = (
     'element: read them with TFRecordDataset("FOLDER/**/*.snapshot", transform=parse_tensor)'
 )
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
-_SIDE_FILE_STARTS = rb"\xff\xfe|\xfe\xff|%PDF|\x80[\x02\x03]"  # UTF-16, PDF and older pickles.
+_SIDE_FILE_STARTS = rb"%PDF|\x80[\x02\x03]"  # PDF, and older pickles.
+_UTF16_TEXT = rb"(?s)(\xff\xfe|\xfe\xff)(?!..\0{4})"  # Unless these start a record's length.
+# These codecs give nothing for the first bytes alone, so the name has to tell.
+_PACKED_SIDE_FILE = re.compile(r".*\.(txt|csv|tsv|jsonl?|log|md|tar)\.(bz2|xz|zst)", re.IGNORECASE)
 
 
 def foreign_format(name: str, head: bytes) -> str | None:
@@ -99,8 +108,10 @@ def is_no_shard(name: str, head: bytes) -> bool:
     if magic_of(head) == "GZIP" and stated_length(head) is None:
         with suppress(zlib.error):
             head = zlib.decompressobj(31).decompress(head, 512) or head
-    if stated_length(head) is not None or _stands_for_data(name, head) or has_strong_magic(head):
+    if stated_length(head) is not None or _stands_for_data(name, head):
         return False
+    if has_strong_magic(head):
+        return _PACKED_SIDE_FILE.fullmatch(name) is not None
     if looks_like(name, head):
         return True
     # The upper half of a record's length is zeros, even after one of its bytes is damaged.
@@ -124,4 +135,6 @@ def _stands_for_data(name: str, head: bytes) -> bool:
 
 
 def _is_text(head: bytes) -> bool:
-    return bool(head) and all(byte >= 32 or byte in b"\t\n\f\r\x1b" for byte in head[:512])
+    if re.match(_UTF16_TEXT, head):
+        return True
+    return bool(head) and all(byte >= 32 or byte in b"\t\n\f\r\x1a\x1b" for byte in head[:512])

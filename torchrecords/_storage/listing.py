@@ -19,7 +19,7 @@ Files = Path | Iterable[Path]
 TEXT_INDEX_SUFFIXES = (".idx", ".index", ".tfindex", ".tfidx")
 _SIDECAR_SUFFIXES = (".crc", ".json", ".labels.txt", "_$folder$", *TEXT_INDEX_SUFFIXES)
 _SIDECAR_NAMES = re.compile(r"_SUCCESS|_(started|committed)_.*|LICENSE|README(\.\w+)?")
-_MOST_NAMED = 12
+_MOST_NAMED = 20
 _SHARD_SPEC = re.compile(r"(.*)@(\d{1,6})(\.[^/]*)?")
 _SHARD_NAME = re.compile(r"(.*)-(\d{5,6})-of-(\d{5,6})(\D[^/]*)?")
 

@@ -18,7 +18,7 @@ _TEMPORARY_FOLDER = re.compile(
     r"""
     _temporary | _temp | _tmp(\..*)? | _task_tmp\..* | __magic.*  # Hadoop, Spark, Hive and S3A
     | _spark_metadata | _delta_log
-    | beam-temp-.* | temp-beam-.*
+    | beam-temp-.* | temp-beam-.* | dax-tmp-.*                    # Beam and Dataflow
     | incomplete\.\w+_.* | .*\.incomplete\w*                      # TFDS and Hugging Face
     | parallel_composite_uploads                                  # gsutil and gcloud
     | .*\.download                                                # Safari
@@ -28,14 +28,16 @@ _TEMPORARY_FOLDER = re.compile(
 _PARTIAL_FILE = re.compile(
     r"""
     .*\.(
-        _COPYING_ | gstmp | tempstate\d+                          # Hadoop, gsutil and TensorFlow
-        | tmp | temp | incomplete | inprogress | inprogress\.[-\w]+
-        | part | partial | filepart | crdownload | download | aria2 | part\.minio | lftp-pget-status
+        _COPYING_ | gstmp | gztmp | tempstate\d+                  # Hadoop, gsutil and TensorFlow
+        | (tmp | incomplete) ([-_.]?[-0-9a-f]{4,})?               # Perhaps with a PID or a UUID.
+        | temp | in-?progress | inprogress\.[-\w]+
+        | part | partial | filepart | kaggle-partial | aria2 | part\.minio | lftp-pget-status
+        | (cr | op)?download | !qb | !ut | !sync
     )
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
-_CONTROL_SUFFIXES = (".aria2", ".lftp-pget-status")  # These mark the file that they are named for.
+_CONTROL_SUFFIXES = (".aria2", ".lftp-pget-status", ".kaggle-partial")  # Each marks its namesake.
 _EIGHT_HEX_DIGITS = re.compile(r"[0-9a-fA-F]{8}")
 
 _SIDE_SUFFIX = re.compile(
@@ -54,6 +56,7 @@ _SHARD_WORD = re.compile(
     r"|\d-of-\d|^(part|shard)[-_](\w-)?\d",
     re.IGNORECASE,
 )
+_WITH_ADDED_ENDING = re.compile(r"(.*?)(\.[a-z]\w*|:Zone\.Identifier)")
 _NUMBER = re.compile(r"[0-9a-f]{8,}|\d+")
 
 
@@ -106,7 +109,8 @@ def side_files(paths: list[str], options: StorageOptions, is_stray: StrayTest) -
         kinds[os.path.splitext(shape)[1] or shape, has_side_suffix(name)].append(path)
     if len(kinds) < 2:
         return set()
-    suspects = [kind for kind in kinds.values() if not any(map(_is_named_as_a_shard, kind))]
+    is_shard = partial(_is_named_as_a_shard, listed=set(paths))
+    suspects = [kind for kind in kinds.values() if not any(map(is_shard, kind))]
     jobs = [partial(_are_strays, kind, options, is_stray) for kind in suspects]
     verdicts = zip(suspects, run_all(jobs, is_url(paths[0])), strict=True)
     found = {path for kind, are_strays in verdicts if are_strays for path in kind}
@@ -114,9 +118,13 @@ def side_files(paths: list[str], options: StorageOptions, is_stray: StrayTest) -
     return found if len(found) < len(paths) else set()
 
 
-def _is_named_as_a_shard(path: str) -> bool:
+def _is_named_as_a_shard(path: str, listed: set[str]) -> bool:
+    """`train.tfrecord.count` is not, where it lies beside `train.tfrecord`."""
     name = os.path.basename(path)
-    return _SHARD_WORD.search(name) is not None and not has_side_suffix(name)
+    companion = _WITH_ADDED_ENDING.fullmatch(path)
+    if has_side_suffix(name) or (companion and companion[1] in listed):
+        return False
+    return _SHARD_WORD.search(name) is not None
 
 
 def _are_strays(paths: list[str], options: StorageOptions, is_stray: StrayTest) -> bool:
