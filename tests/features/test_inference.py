@@ -1,5 +1,6 @@
 """`features="auto"`, `infer_features` and `info` claim what they saw, and no more."""
 
+import pickle
 import re
 import struct
 
@@ -78,6 +79,26 @@ def test_an_error_from_an_inferred_feature_gives_the_line_that_mends_it(
     arguments = printed(path, capsys)
     arguments[argument] |= eval(f"{{{line}}}", NAMES)
     assert plain(everything(tr.TFRecordDataset(path, **arguments))[7]).items() >= value.items()
+
+
+def test_the_features_that_infer_features_gave_have_that_error_too(tmp_path):
+    train = write(tmp_path / "train", [example(x=1)] * 5 + [example(x=[1, 2])] + [example(x=1)] * 5)
+    test = write(tmp_path / "test", [example(x=1)])
+    line = re.escape("put 'x': tr.Feature(torch.int64, (None,))")
+    with pytest.raises(tr.FeatureError, match=f"from 2 of 11 records.*{line}"):
+        everything(tr.TFRecordDataset(train, tr.infer_features(train, max_records=2)))
+    with pytest.raises(tr.FeatureError, match=f"from other records.*{line}"):
+        everything(pickle.loads(pickle.dumps(tr.TFRecordDataset(train, tr.infer_features(test)))))
+
+
+@pytest.mark.filterwarnings("ignore:The features are inferred")
+def test_a_column_of_features_inferred_from_a_sample_is_cached(tmp_path, hurried, http):
+    write(tmp_path / "data", [example(id=n, filler=bytes(5000)) for n in range(1000)])
+    tr.TFRecordDataset(f"{http.url}/data", "auto").column("id")
+    dataset = tr.TFRecordDataset(f"{http.url}/data", "auto")
+    http.reset()
+    assert dataset.column("id").tolist() == [*range(1000)]
+    assert http.bytes_sent < 100_000
 
 
 def test_a_key_in_both_context_and_feature_lists_gets_two_names(tmp_path, capsys):

@@ -22,6 +22,12 @@ from .._storage.location import Path, StorageOptions
 Features = Mapping[str, Feature] | str | None
 
 
+class _Inferred(dict[str, Feature]):
+    """Features that remember what they are based on, for the error when a record breaks one."""
+
+    found: Survey
+
+
 def infer_features(
     files: Files,
     *,
@@ -44,7 +50,9 @@ def infer_features(
             "to read them.",
             stacklevel=2,
         )
-    return _features(found, CONTEXT, ())
+    features = _Inferred(_features(found, CONTEXT, ()))
+    features.found = found
+    return features
 
 
 def require_features(features: object, sequence_features: object) -> None:
@@ -67,7 +75,10 @@ def example_decoder(
     }
     automatic = [section for section, value in given.items() if value == "auto"]
     if not automatic:
-        return ExampleDecoder(chosen[CONTEXT], chosen[FEATURE_LISTS])
+        decoder = ExampleDecoder(chosen[CONTEXT], chosen[FEATURE_LISTS])
+        if isinstance(features, _Inferred):
+            return GuessingDecoder(decoder, features.found, [CONTEXT])
+        return decoder
     found = _surveyed(source, None, stacklevel=4)
     for section in automatic:
         chosen[section] = _features(found, section, {*chosen[CONTEXT], *chosen[FEATURE_LISTS]})

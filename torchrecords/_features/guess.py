@@ -10,7 +10,7 @@ from .._errors import RowError
 from .._formats.records import Records
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
 from .columns import Column
-from .decoder import Decoder, Path
+from .decoder import Decoder, Path, StoredKey
 from .dtypes import KIND_NAMES
 from .shapes import Shape
 from .survey import Sightings, Survey
@@ -91,6 +91,15 @@ class GuessingDecoder(Decoder):
     def only(self, path: Path) -> Decoder:
         return GuessingDecoder(self._decoder.only(path), self._found, self._sections)
 
+    def recipe(self, path: Path) -> str | None:
+        return self._decoder.recipe(path)
+
+    def stored_key(self, path: Path) -> StoredKey | None:
+        return self._decoder.stored_key(path)
+
+    def default_bytes(self) -> int:
+        return self._decoder.default_bytes()
+
     def __call__(self, records: Records) -> Column:
         try:
             return self._decoder(records)
@@ -98,12 +107,12 @@ class GuessingDecoder(Decoder):
             changes = self._changes(records, error.row)
             if not changes:
                 raise
-            found = self._found
+            seen, total = self._found.looked_at, self._found.total
+            basis = f"{seen:,} of {total:,}" if seen < total else "other"
             raise RowError(
                 error.row,
-                f"{error.problem} The features were inferred from {found.looked_at:,} of "
-                f"{found.total:,} records. Pass those that `torchrecords info` prints, but "
-                f"{'; '.join(changes)}",
+                f"{error.problem} The features were inferred from {basis} records. Pass those that "
+                f"`torchrecords info` prints, but {'; '.join(changes)}",
                 error.kind,
             ) from None
 

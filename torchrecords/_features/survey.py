@@ -47,9 +47,8 @@ class Sightings:
     """What the records that were looked at hold under one key."""
 
     kinds: set[int] = field(default_factory=set)
-    lengths: set[int] = field(
-        default_factory=set
-    )  # The fewest and most values in a record or step.
+    # The fewest and most values in a record or step.
+    lengths: set[int] = field(default_factory=set)
     steps: set[int] = field(default_factory=set)  # Likewise.
     present: int = 0  # Records in which it has a kind, or is a feature list.
     gaps: bool = False  # Whether a step had no kind.
