@@ -110,7 +110,8 @@ def test_verify_lists_every_damaged_range(run, tmp_path):
     (tmp_path / "b").write_bytes((ORACLE / "files/gzip_cut_trailer.tfrecord.gz").read_bytes())
     first, second = run("verify", tmp_path, "--json", "--workers", 1, status=1)["files"]
     assert (first["records"], first["damaged_ranges"]) == (3, [[20, 40], [60, 80]])
-    assert (second["records"], second["problem"]) == (5, "the GZIP stream ends too soon")
+    assert second["records"] == 5
+    assert second["problem"].startswith("the GZIP stream ends too soon")
     assert f"{path}: bytes 60 to 80 are damaged" in run("verify", path, status=1)
     assert run("info", path, "--on-corrupt", "skip", "--json")["records"] == 3
     assert "--on-corrupt skip" in run("head", path, status=2)

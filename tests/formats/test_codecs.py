@@ -153,6 +153,13 @@ def test_fixed_length_files_take_the_same_codecs(saved, copies, codec):
     assert len(list(tr.FixedLengthRecordReader(path, 4, header_bytes=1, encoding=name))) == 900
 
 
+@pytest.mark.parametrize("codec", ["SNAPPY", "HADOOP_SNAPPY", "HADOOP_LZ4"])
+def test_a_fixed_length_file_is_decoded_if_its_name_and_content_agree(saved, codec):
+    name = f"rows.{codec.lower().removeprefix('hadoop_')}"
+    for data in (SEQUENTIAL[codec](b"abcd" * 9), b"abcd" * 9):
+        assert [row for _, row in tr.FixedLengthRecordReader(saved(data, name), 4)] == [b"abcd"] * 9
+
+
 @pytest.mark.parametrize("codec", ["SNAPPY", "HADOOP_SNAPPY", "HADOOP_LZ4", "ZSTD"])
 def test_a_missing_codec_names_the_extra(saved, copies, codec, monkeypatch):
     path = saved(SEQUENTIAL[codec](framed(*FEW)))

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import re
 import struct
 import zlib
@@ -109,6 +110,18 @@ def test_an_idx_header_that_is_read_as_data_is_warned_of(saved):
         tr.FixedLengthRecordDataset(saved(IDX), 4)
 
 
+def test_another_format_whose_size_happens_to_fit_is_warned_of(saved):
+    np.savez("tokens.npz", TOKENS)
+    with pytest.warns(UserWarning, match="looks like a ZIP archive"):
+        tr.FixedLengthRecordDataset("tokens.npz", 1)
+
+
+@pytest.mark.parametrize("label", [0, 3])
+def test_records_with_no_framing_are_pointed_to_their_dataset(saved, label):
+    with pytest.raises(tr.CorruptRecordError, match="FixedLengthRecordDataset"):
+        tr.TFRecordDataset(saved(bytes([label, *range(1, 200)])))
+
+
 def test_a_dataset_that_tf_data_saved_is_named(saved, tmp_path):
     saved(b"\x92\x02\x0c\n\0\x12\x04", "out/dataset_spec.pb")
     saved(b"\x12\x13" + b"1" * 19, "out/snapshot.metadata")
@@ -127,6 +140,8 @@ def test_a_dataset_that_tf_data_saved_is_named(saved, tmp_path):
         (b"PAR1\x15\4" + bytes(50), "Parquet"),
         (b"\x89HDF\r\n\x1a\n" + bytes(50), "HDF5"),
         (b"SEQ\6" + bytes(50), "SequenceFile"),
+        (b"\x82SNAPPY\0" + bytes(50), "snappy-java"),
+        (lzma.compress(b"a", lzma.FORMAT_ALONE, preset=0), "xz -d"),
         (b"\x04\x22\x4d\x18" + bytes(50), "LZ4"),
         (b"\xff\xd8\xff\xe0" + bytes(50), "WholeFileDataset"),
     ],
@@ -144,11 +159,17 @@ def test_another_format_is_named_and_never_called_damaged(saved, data, name, cap
 
 
 @pytest.mark.parametrize("flush", [zlib.Z_SYNC_FLUSH, zlib.Z_PARTIAL_FLUSH])
-def test_gzip_that_was_flushed_but_not_closed_is_called_that(saved, flush):
-    deflater, records = zlib.compressobj(wbits=31), [b"a", b"b"]
+@pytest.mark.parametrize("records", [[], [b"a", b"b"]])
+def test_gzip_that_was_flushed_but_not_closed_is_called_that(saved, flush, records, capsys):
+    deflater = zlib.compressobj(wbits=31)
     path = saved(deflater.compress(framed(*records)) + deflater.flush(flush))
     with pytest.raises(tr.CorruptRecordError, match="flushed but not closed"):
         tr.TFRecordDataset(path)
-    with pytest.warns(UserWarning, match="flushed but not closed") as told:
+    with pytest.warns(UserWarning, match="ends too soon") as told:
         assert everything(tr.TFRecordDataset(path, on_corrupt="skip")) == records
     assert "damage" not in str(told[0].message)
+    for command, status in ("info", 2), ("head", 2), ("verify", 1):
+        assert main([command, path]) == status
+        printed = "".join(capsys.readouterr())
+        assert "flushed but not closed" in printed
+        assert "damage" not in printed

@@ -22,7 +22,7 @@ from .._features.spec import Feature
 from .._features.survey import kinds_in
 from .._formats.records import Place, Records
 from .._formats.tfrecord import Scannable, TFRecordFormat, in_order
-from .._index.scan import Spools
+from .._index.scan import Spools, explained
 from .._kernels.examples import BYTES_LIST, CONTEXT
 from .._sources.array_record import detecting, records_of
 from .._sources.opening import Opener
@@ -91,9 +91,7 @@ def _first(location: Location, opener: Opener) -> Iterator[tuple[Place, bytes]]:
         source: Scannable = InflateScan(file, codec, spools) if codec else file
         yield from in_order(source, file.name)
         if isinstance(source, InflateScan) and source.fault:
-            raise CorruptRecordError(
-                f"{source.fault}. Copy it again.", file.name, None, source.size
-            )
+            raise CorruptRecordError(explained(source.fault, True), file.name, None, source.size)
 
 
 class _Values:

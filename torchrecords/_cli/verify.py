@@ -7,12 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._codecs.checkpoints import CUT_SHORT
 from .._codecs.compression import CODECS
 from .._codecs.inflated import Inflated
 from .._errors import CorruptRecordError, printable
 from .._formats.array_record import Directory, damaged_markers, detected
 from .._formats.base import Contents
-from .._index.scan import OTHER_FORMAT, Report, Spools, scan_file
+from .._index.scan import NOT_CLOSED, OTHER_FORMAT, Report, Spools, scan_file
 from .._sources.opening import Opener
 from .._sources.parallel import for_each_file
 from .._storage.access import open_file
@@ -48,10 +49,14 @@ def run(arguments: Namespace) -> int:
 
 
 def _verdict(failed: list[dict[str, Any]]) -> str:
-    others = sum((result["problem"] or "").startswith(OTHER_FORMAT) for result in failed)
+    problems = [result["problem"] or "" for result in failed]
+    others = sum(problem.startswith(OTHER_FORMAT) for problem in problems)
+    unfinished = sum(problem.endswith(NOT_CLOSED) for problem in problems)
     parts = []
-    if len(failed) > others:
-        parts.append(f"damage in {counted(len(failed) - others, 'file')}")
+    if damaged := len(failed) - others - unfinished:
+        parts.append(f"damage in {counted(damaged, 'file')}")
+    if unfinished:
+        parts.append(counted(unfinished, "unfinished file"))
     if others:
         parts.append(f"{counted(others, 'file')} of another kind")
     return " and ".join(parts) or "no damage"
@@ -91,6 +96,7 @@ def _examine(opener: Opener, file: StoredFile, report: Report) -> _Findings:
     if summary.fault.startswith(OTHER_FORMAT):
         return _Findings(0, [], summary.fault)
     if "damage" not in sections:
-        return _Findings(len(sections["offsets"]) // 8 - 1, [], summary.fault or None)
+        cause = f", {NOT_CLOSED}" if summary.fault.endswith(CUT_SHORT) else ""
+        return _Findings(len(sections["offsets"]) // 8 - 1, [], summary.fault + cause or None)
     damage = sections["damage"].view("<i8").reshape(-1, 2).tolist()
     return _Findings(len(sections["extents"]) // 16, damage, summary.fault or None)

@@ -1,5 +1,6 @@
 """The compression types, and how a file's first bytes tell them apart."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -54,6 +55,11 @@ def parse_compression(value: str | None) -> str:
     """An unknown name is refused later, by `misnamed`, which can say what the file is."""
     name = PLAIN if value is None else str(value).upper()
     return _OTHER_NAMES.get(name, name)
+
+
+def named_codec(path: str) -> str:
+    """What a file's name says of the codecs that have no magic number."""
+    return {".snappy": "SNAPPY", ".lz4": "HADOOP_LZ4"}.get(os.path.splitext(path)[1].lower(), PLAIN)
 
 
 def accepts(asked: str, found: str) -> bool:

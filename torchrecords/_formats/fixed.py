@@ -17,6 +17,7 @@ from .._codecs.compression import (
     has_strong_magic,
     magic_of,
     misnamed,
+    named_codec,
 )
 from .._codecs.cursor import first_bytes, open_cursor
 from .._errors import CorruptRecordError, printable
@@ -115,6 +116,12 @@ class FixedFormat(Format):
         elif head.startswith(LFS_MAGIC) or (what and left and (is_web_page(head) or not header)):
             raise CorruptRecordError(f"the file looks like {what}.", plain.name, 0, 0)
         else:
+            if what and not header:
+                warnings.warn(
+                    f"{printable(plain.name)} is read as fixed-length records, but it looks like "
+                    f"{what}.",
+                    stacklevel=2,
+                )
             return
         if header >= own_header:
             return
@@ -164,15 +171,13 @@ class FixedFormat(Format):
         """No framing tells plain from compressed here, so the test is whether the file decodes."""
         magic = magic_of(file.head)
         if asked == AUTO:
-            return self._guess(file, magic) if magic else PLAIN
+            return self._guess(file, magic) if magic else _decoding_as(file, named_codec(file.name))
         if asked == PLAIN and magic in DEFLATES and _trial(file, magic, _CERTAIN) == "sound":
             raise misnamed(file.name, asked, magic, file.size)
         if asked in (PLAIN, magic):
             return asked
-        # Nothing would confirm a guess at a codec with no magic number, so those must be asked for.
-        for name in block_codecs_fitting(file.head):
-            if accepts(asked, name) and first_bytes(file, CODECS[name], 1):
-                return name
+        if found := _decoding_as(file, asked):
+            return found
         raise misnamed(file.name, asked, magic, file.size)
 
     def _guess(self, file: StoredFile, magic: str) -> str:
@@ -190,6 +195,14 @@ class FixedFormat(Format):
             stacklevel=2,
         )
         return PLAIN
+
+
+def _decoding_as(file: StoredFile, said: str) -> str:
+    """A codec with no magic number is tried only if the caller or the file's name says so."""
+    for name in block_codecs_fitting(file.head):
+        if accepts(said, name) and first_bytes(file, CODECS[name], 1):
+            return name
+    return PLAIN
 
 
 def _trial(file: StoredFile, compression: str, enough: int) -> str:

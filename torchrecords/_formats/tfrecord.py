@@ -15,7 +15,7 @@ from .._codecs.compression import (
     has_strong_magic,
     magic_of,
     misnamed,
-    parse_compression,
+    named_codec,
 )
 from .._codecs.cursor import first_bytes
 from .._errors import CorruptRecordError, RowError, StaleIndexError
@@ -109,7 +109,7 @@ def _compression(file: StoredFile, asked: str) -> str:
     if has_strong_magic(head) or (magic_of(head) and head[4:8] != bytes(4)):
         return magic_of(head)
     if head == bytes(4):  # What Hadoop writes for no records, but also a plain file cut short.
-        said = parse_compression(file.name.rpartition(".")[2]) if asked == AUTO else asked
+        said = named_codec(file.name) if asked == AUTO else asked
         return next(
             (name for name in ("HADOOP_SNAPPY", "HADOOP_LZ4") if accepts(said, name)), PLAIN
         )
@@ -195,9 +195,15 @@ def _describe_bad_header(path: str, data: bytes, position: int) -> str:
     if len(data) < HEADER.size:
         cut = f"the file ends {len(data)} bytes into a {HEADER.size}-byte header"
         return f"{cut}. {remedy('truncated or padded')}"
-    if position == 0 and block_codecs_fitting(data):
-        return "it starts as Snappy or LZ4 data does, but no record comes out. Copy the file again."
-    state = "damaged" if position else "damaged or not a TFRecord file"
-    return (
-        f"its length does not match its CRC. {remedy(state if any(data) else 'padded with zeros')}"
-    )
+    mismatch = "its length does not match its CRC"
+    if not any(data):
+        return f"{mismatch}. {remedy('padded with zeros')}"
+    if position:
+        return f"{mismatch}. {remedy('damaged')}"
+    unframed = "Records with no framing, as CIFAR's are, need FixedLengthRecordDataset."
+    if block_codecs_fitting(data):
+        return (
+            "it starts as Snappy or LZ4 data does, but no record comes out. If it is such data, "
+            f"copy it again. {unframed}"
+        )
+    return f"{mismatch}. {remedy('damaged or not a TFRecord file')} {unframed}"

@@ -24,10 +24,7 @@ from .._storage.mapping import map_file
 from .file import Summary
 
 OTHER_FORMAT = "it looks like "  # How a summary's fault starts if the file holds no records at all.
-_NOT_CLOSED = (
-    "after a whole record, as when a file was flushed but not closed. Let its writer finish, or "
-    'pass on_corrupt="skip" to use the records so far.'
-)
+NOT_CLOSED = "as when a file was flushed but not closed"
 
 Report = Callable[[float], None]  # Told which fraction of a file is done. Raising stops the work.
 
@@ -88,6 +85,18 @@ def scan_file(
     return replace(summary, dense=KERNELS == "native" or compression not in DEFLATES)
 
 
+def explained(fault: str, between_records: bool) -> str:
+    """A fault of the compression, with its likely cause and the remedy."""
+    if not fault.endswith(CUT_SHORT):
+        return f"{fault}. {tfrecord.remedy('damaged')}"
+    if not between_records:
+        return f"{fault}. {tfrecord.remedy('truncated')}"
+    return (
+        f"{fault}, {NOT_CLOSED}. Let its writer finish, copy it again, or pass "
+        'on_corrupt="skip" to use the records so far.'
+    )
+
+
 def _raise_problem(file: Storage, result: tfrecord.ScanResult) -> None:
     if result.problem:
         raise CorruptRecordError(result.problem, file.name, result.records, result.offset)
@@ -97,10 +106,8 @@ def _inflate(file: Storage, summary: Summary, spools: Spools, with_records: bool
     scan = InflateScan(file, CODECS[summary.compression], spools)
     if with_records:
         result = tfrecord.scan(scan, spools["offsets"], file.name)
-        if scan.fault and scan.fault.endswith(CUT_SHORT) and result.records and not result.problem:
-            result = result._replace(problem=f"{scan.fault}, {_NOT_CLOSED}")
-        elif scan.fault:
-            result = result._replace(problem=f"{scan.fault}. {tfrecord.remedy('damaged')}")
+        if scan.fault:
+            result = result._replace(problem=explained(scan.fault, not result.problem))
         _raise_problem(file, result)
     scan.finish()
     if scan.fault:
