@@ -21,7 +21,6 @@ from .records import Records
 from .riegeli import CODEC_NAMES, MAX_CHUNK, TRANSPOSED, Chunks
 from .tfrecord import TFRecordFormat
 
-_ENTRY = np.dtype([("offset", "<i8"), ("decoded", "<i4")])
 _SIGNATURE = CHUNK_HEADER.pack(0xA9E187923CC2BA91, 0, 0x72C3B1E9C0139FE1, ord("s"), 0)
 _CHECKED_AT_ONCE = 16 << 20
 
@@ -30,7 +29,7 @@ _CHECKED_AT_ONCE = 16 << 20
 class Directory:
     """A file's chunks. Each holds `group` records, but for the last."""
 
-    entries: Bytes  # An _ENTRY for each chunk, and one for where they end.
+    entries: Ints  # Each chunk's offset and decoded size in turn, then where the chunks end, and 0.
     group: int
     records: int
     decoded_bytes: int
@@ -44,7 +43,6 @@ class ChunkPlaces(NamedTuple):
     """For each of some records, the chunk that holds it."""
 
     offsets: Ints
-    ends: Ints
     decoded_sizes: Ints
     counts: Ints
     rows: Ints  # The record's number in the chunk.
@@ -78,7 +76,7 @@ class ArrayRecordFormat(Format):
             if not self.skip_damage:
                 raise
             fault = str(error).removeprefix(f"{printable(plain.name)}: ")
-            return Contents(0, Directory(np.empty(0, np.uint8), 1, 0, 0, fault=fault))
+            return Contents(0, Directory(np.zeros(2, np.int64), 1, 0, 0, fault=fault))
         _require_supported(plain.name, footer)
         sound = np.ones(len(footer.counts), bool)
         if self.skip_damage:
@@ -89,8 +87,9 @@ class ArrayRecordFormat(Format):
     def extents(
         self, directories: list[Directory], which: Ints, numbers: Ints
     ) -> tuple[Ints, Ints]:
-        places = find_chunks(directories, which, numbers)
-        return places.offsets, places.ends - places.offsets
+        groups = np.array([directory.group for directory in directories])[which]
+        offsets, _, ends, _ = _entries(directories, which, numbers // groups)
+        return offsets, ends - offsets
 
     def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:
         return Records(buffer, starts, sizes)
@@ -113,14 +112,19 @@ def detected(format: Format, head: bytes) -> Format:
 
 
 def find_chunks(directories: list[Directory], which: Ints, numbers: Ints) -> ChunkPlaces:
-    groups, records = np.array([(d.group, d.records) for d in directories]).T[:, which]
+    groups, records = np.array([(d.group, d.records) for d in directories]).take(which, axis=0).T
     chunks, rows = np.divmod(numbers, groups)
-    sources: list[Buffer] = [directory.entries for directory in directories]
-    two = np.full_like(chunks, 2 * _ENTRY.itemsize)
-    pairs = Records.gathered(sources, which, chunks * _ENTRY.itemsize, two).buffer.view(_ENTRY)
-    offsets, decoded = pairs["offset"], pairs["decoded"][::2].astype(np.int64)
-    counts = np.minimum(groups, records - numbers + rows)
-    return ChunkPlaces(offsets[::2].copy(), offsets[1::2].copy(), decoded, counts, rows)
+    offsets, decoded, _, _ = _entries(directories, which, chunks)
+    return ChunkPlaces(offsets, decoded, np.minimum(groups, records - numbers + rows), rows)
+
+
+def _entries(directories: list[Directory], which: Ints, chunks: Ints) -> Ints:
+    """[4, chunks]: the offset and decoded size of each, and of the one after it."""
+    if len(directories) == 1:
+        return directories[0].entries.take(2 * chunks + np.arange(4)[:, None])
+    sources: list[Buffer] = [directory.entries.view(np.uint8) for directory in directories]
+    copied = Records.gathered(sources, which, 16 * chunks, np.full_like(chunks, 32))
+    return copied.buffer.view(np.int64).reshape(-1, 4).T.copy()
 
 
 def damaged_markers(file: Storage) -> Iterator[list[int]]:
@@ -178,11 +182,9 @@ def _require_supported(path: str, footer: Footer) -> None:
 
 def _directory(footer: Footer, sound: Array) -> Directory:
     edges = np.append(footer.offsets, footer.offset)
-    entries = np.zeros(int(sound.sum()) + 1, _ENTRY)
-    entries["offset"] = edges[np.append(sound, True)]
-    entries["decoded"][:-1] = footer.decoded_sizes[sound]
+    entries = np.stack([edges, np.append(footer.decoded_sizes, 0)], axis=1)
     return Directory(
-        entries.view(np.uint8),
+        entries[np.append(sound, True)].ravel(),
         group=int(footer.counts[:1].max(initial=1)),
         records=int(footer.counts[sound].sum()),
         decoded_bytes=int(footer.decoded_sizes[sound].sum()),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import copy_ranges, split_bytes
-from .._kernels.arrays import Buffer, Bytes, Ints, offsets_of
+from .._kernels.arrays import Allocator, Buffer, Bytes, Ints, new_buffer, offsets_of
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,17 @@ class Records:
         )
 
     @classmethod
-    def gathered(cls, sources: list[Buffer], which: Ints, starts: Ints, sizes: Ints) -> "Records":
+    def gathered(
+        cls,
+        sources: list[Buffer],
+        which: Ints,
+        starts: Ints,
+        sizes: Ints,
+        allocate: Allocator = new_buffer,
+    ) -> "Records":
         """A copy of some ranges, back to back."""
         offsets = offsets_of(sizes)
-        buffer = np.empty(offsets[-1], np.uint8)
+        buffer = allocate(int(offsets[-1]))
         copy_ranges(sources, which, starts, sizes, offsets[:-1], buffer)
         return cls(buffer, offsets[:-1], sizes)
 

@@ -13,7 +13,7 @@ from .._errors import RowError
 from .._formats.array_record import ArrayRecordFormat, ChunkPlaces, Directory, detected, find_chunks
 from .._formats.records import Place, Records
 from .._formats.riegeli import Chunks
-from .._kernels.arrays import Allocator, Buffer, Ints, new_buffer, offsets_of, runs_of
+from .._kernels.arrays import Allocator, Buffer, Ints, distinct, new_buffer, offsets_of, runs_of
 from .._storage.access import open_file
 from .._storage.listing import Files, locate_files
 from .._storage.location import Location, StorageOptions
@@ -76,7 +76,10 @@ class ArrayRecords(RecordSource):
             return Records.of([])
         places = self._find(numbers)
         if places.counts.max() == 1:
-            return self._decode(numbers, places)
+            offsets = offsets_of(places.decoded_sizes)
+            buffer = allocate(int(offsets[-1]))  # Before decoding, as a stream may refuse so much.
+            buffer[:] = self._decode(numbers, places).joined()
+            return Records(buffer, offsets[:-1], places.decoded_sizes)
         order = np.argsort(numbers)
         which, starts, sizes = np.empty((3, len(numbers)), np.int64)
         buffers: list[Buffer] = []
@@ -86,7 +89,7 @@ class ArrayRecords(RecordSource):
             which[asked], starts[asked], sizes[asked] = len(buffers), taken.starts, taken.sizes
             buffers.append(taken.buffer)
         self._note_use(int(sizes.sum()))
-        return Records.gathered(buffers, which, starts, sizes)
+        return Records.gathered(buffers, which, starts, sizes, allocate)
 
     def _by_chunk(
         self, numbers: Ints, places: ChunkPlaces, order: Ints
@@ -123,10 +126,10 @@ class ArrayRecords(RecordSource):
             raise error.kind(error.problem, *self.locate(int(numbers[error.row]))) from None
 
     def _find(self, numbers: Ints) -> ChunkPlaces:
-        files = np.searchsorted(self._firsts, numbers, "right") - 1
-        used = sorted(set(files.tolist()))
-        directories = [self._directory(file) for file in used]
-        return find_chunks(directories, np.searchsorted(used, files), numbers - self._firsts[files])
+        files = self._firsts.searchsorted(numbers, "right") - 1
+        used = distinct(files)
+        directories = [self._directory(file) for file in used.tolist()]
+        return find_chunks(directories, used.searchsorted(files), numbers - self._firsts[files])
 
     def _directory(self, file: int) -> Directory:
         directory: Directory = self._table.shard(file).directory

@@ -42,6 +42,5 @@ def _weight(records: Records) -> int:
 
 
 decoded_chunks = DecodedChunks()
-os.register_at_fork(
-    after_in_child=decoded_chunks.clear
-)  # A fork may copy the lock while it is held.
+# A fork may copy the lock while it is held.
+os.register_at_fork(after_in_child=decoded_chunks.clear)

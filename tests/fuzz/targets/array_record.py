@@ -76,8 +76,9 @@ def _check_file(data):
         count, directory = format.contents(file, data[:512], Contents(0))
         if count:
             numbers = np.arange(count)
+            starts, sizes = format.extents([directory], np.zeros_like(numbers), numbers)
+            assert (sizes > 0).all() and (starts + sizes <= len(data)).all()
             places = array_record.find_chunks([directory], np.zeros_like(numbers), numbers)
-            assert (places.offsets < places.ends).all() and (places.ends <= len(data)).all()
             assert (places.rows < places.counts).all()
 
 
