@@ -120,7 +120,7 @@ def test_a_transform_that_evens_a_ragged_key_still_gives_a_tensor(path, as_one_b
 @pytest.mark.filterwarnings("ignore:Nobody has called")
 def test_joined_datasets_never_drop_a_key(path, dataset, as_one_batch, join, order):
     narrow = tr.TFRecordDataset(path, {key: FEATURES[key] for key in ("id", "padded", "ragged")})
-    with pytest.raises(ValueError, match="only some samples.*'words'"):
+    with pytest.raises(ValueError, match=r"only some samples.*'words'"):
         as_one_batch(join([narrow, dataset][::order]))
 
 

@@ -136,7 +136,7 @@ def test_a_state_from_other_weights_says_what_to_check(sources, changed):
     loader = loader_of(tr.MixedDataset(sources, **options))
     list(loader)
     next(iter(loader))
-    with pytest.raises(ValueError, match="(?s)other data.*weights"):
+    with pytest.raises(ValueError, match=r"(?s)other data.*weights"):
         loader_of(tr.MixedDataset(sources, **options | changed)).load_state_dict(
             loader.state_dict()
         )

@@ -174,7 +174,7 @@ def state_at_epoch(dataset, **options):
 def test_each_sample_comes_once_in_equal_steps_through_resumes_on_other_topologies(case, shuffle):
     options = {"shuffle": shuffle, "window_bytes": 20_000}
     stages = [(2, case.batch_size(2), len(case.samples) // 12), (1, None, 1)]
-    stages = stages[: len(case.samples) - 1] + [(3, case.batch_size(4), None)]
+    stages = [*stages[: len(case.samples) - 1], (3, case.batch_size(4), None)]
     state = state_at_epoch(case.dataset, **options)
     delivered, _ = epoch_in_stages(case.dataset, stages, state, **options)
     assert sorted(map(str, delivered)) == sorted(map(str, case.samples))

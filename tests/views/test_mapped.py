@@ -84,7 +84,7 @@ def test_a_stock_loader_warns_only_if_the_epoch_matters_and_nobody_sets_it(datas
         list(DataLoader(quiet, 8))
     list(tr.IterableRecordDataset(dataset.map(with_noise, seed=0), 8))
     assert not recwarn.list
-    with pytest.warns(UserWarning, match="set_epoch.*augmented alike"):
+    with pytest.warns(UserWarning, match=r"set_epoch.*augmented alike"):
         list(DataLoader(dataset.map(with_noise, seed=0).select(slice(20)), 8))
 
 

@@ -63,7 +63,7 @@ def test_a_mixture_shards_and_resumes(sources, shuffle):
 
 
 def test_a_default_length_that_leaves_records_out_says_so(sources):
-    with pytest.warns(UserWarning, match="never draws some records.*advance=True"):
+    with pytest.warns(UserWarning, match=r"never draws some records.*advance=True"):
         assert len(tr.MixedDataset(sources, [1, 1, 1])) == 357
 
 

@@ -176,7 +176,7 @@ def test_a_map_that_changes_its_lengths_is_an_error_and_no_lost_token(tmp_path):
     kept = [3]
     dataset = documents(tmp_path / "data", [4, 4]).map(lambda s: {"tokens": s["tokens"][: kept[0]]})
     packed, kept[0] = dataset.pack("tokens", 8), 4
-    with pytest.raises(tr.StaleIndexError, match="length 4, and had 3.*same result each time"):
+    with pytest.raises(tr.StaleIndexError, match=r"length 4, and had 3.*same result each time"):
         packed[0]
 
 
@@ -203,7 +203,7 @@ def test_what_cannot_be_packed_is_refused_at_once(tmp_path, call, error, words):
 
 
 def test_a_transform_beneath_is_refused(tmp_path):
-    with pytest.raises(ValueError, match="transform=.*pack first"):
+    with pytest.raises(ValueError, match=r"transform=.*pack first"):
         documents(tmp_path / "data", [1, 2], transform=dict).pack("tokens", 8)
 
 
@@ -225,7 +225,7 @@ def test_a_state_from_other_lengths_or_settings_says_what_to_check(tmp_path, oth
     dataset = documents(tmp_path / "data", [8, 8, 8])
     state = tr.RecordLoader(tr.IterableRecordDataset(dataset.pack("tokens", 8))).state_dict()
     loader = tr.RecordLoader(tr.IterableRecordDataset(other(dataset)))
-    with pytest.raises(ValueError, match="(?s)other data.*lengths.*pack"):
+    with pytest.raises(ValueError, match=r"(?s)other data.*lengths.*pack"):
         loader.load_state_dict(json.loads(json.dumps(state)))
 
 

@@ -28,7 +28,7 @@ class Stored(Renumbering, Leaf):
 
     def cost(self) -> Cost:
         cost = self.source.cost
-        return Cost(cost.record_bytes, cost.compressed, cost.remote)
+        return Cost(cost.record_bytes, cost.compressed, cost.remote, cost.grain)
 
     @cached_property
     def defers(self) -> bool:
