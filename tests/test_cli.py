@@ -235,3 +235,12 @@ def test_ranks_share_the_files_under_torchrun(tmp_path):
     assert "rank 0: 2 records in 2 files" in output
     assert "rank 1: 1 record in 1 file" in output
     assert len(list(tmp_path.glob(".torchrecords/*"))) == 3
+
+
+def test_info_on_a_manifest_opens_only_the_files_that_it_samples(run, tmp_path):
+    files = [write(tmp_path / name, [example(id=1)] * 3) for name in "abc"]
+    tr.build_index(files, manifest=tmp_path / "manifest")
+    size = files[1].stat().st_size
+    files[1].unlink()
+    report = run("info", tmp_path / "manifest", "--max-records", 2, "--json")
+    assert (report["records"], report["bytes"], list(report["features"])) == (9, 3 * size, ["id"])

@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
-from tests.support import flip, write
+from tests.support import example, flip, write
 
 PAYLOADS = [b"%04d" % n for n in range(3000)]
 
@@ -124,3 +124,26 @@ def test_read_file_is_exact_and_shows_in_the_profiler(files, tmp_path):
         tr.read_file(tmp_path / "*")
     with pytest.raises(IsADirectoryError):
         tr.read_file(tmp_path)
+
+
+@pytest.mark.parametrize("compression", [None, "GZIP"])
+def test_a_state_still_fits_a_file_that_has_grown(tmp_path, compression):
+    path = write(tmp_path / "log", [b"a", b"b"], compression)
+    reader = tr.TFRecordReader(path)
+    reader.read()
+    state = reader.serialize_state()
+    with open(path, "ab") as file:
+        file.write(write(tmp_path / "more", [b"c"], compression).read_bytes())
+    later = tr.TFRecordReader(path)
+    later.restore_state(state)
+    assert [value for _, value in later] == [b"b", b"c"]
+    write(path, [b"x", b"y", b"z"], compression)
+    with pytest.raises(ValueError, match="other files"):
+        tr.TFRecordReader(path).restore_state(state)
+
+
+def test_a_manifest_stands_for_its_files(tmp_path):
+    files = [write(tmp_path / name, [example(**{name: 1})]) for name in "ab"]
+    tr.build_index(files, manifest=(manifest := tmp_path / "manifest"))
+    assert list(tr.TFRecordReader(manifest)) == list(tr.TFRecordReader(files))
+    assert list(tr.infer_features(manifest)) == ["a", "b"]

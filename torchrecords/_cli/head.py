@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> None:
         say_json({"records": shown})
 
 
-def _open(locations: list[Location], opener: Opener) -> RecordSource:
+def _open(locations: Sequence[Location], opener: Opener) -> RecordSource:
     return records_of(RecordTable(locations, opener), opener)
 
 

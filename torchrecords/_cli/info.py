@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,9 @@ from .._formats.array_record import Directory
 from .._index.scan import Report
 from .._kernels.examples import FEATURE_LISTS
 from .._sources.array_record import detecting, records_of
-from .._sources.opening import Opener, Shard
+from .._sources.catalog import Entry
+from .._sources.manifest import Manifest
+from .._sources.opening import Opener
 from .._sources.parallel import for_each_file
 from .._sources.table import RecordTable
 from .._storage.access import open_file
@@ -34,9 +37,7 @@ def run(arguments: Namespace) -> None:
         return
     locations, opener = files_and_opener(arguments)
     opener = detecting(opener, locations[0])
-    states = for_each_file(locations, partial(_index_state, opener))
-    table = RecordTable(locations, opener)
-    files = [{**_about(table.shard(number)), "index": state} for number, state in enumerate(states)]
+    table, files = _open(locations, opener)
     fixed = not opener.format.framed
     found = Survey() if fixed else survey(records_of(table, opener), arguments.max_records)
     report = {
@@ -50,15 +51,36 @@ def run(arguments: Namespace) -> None:
     (say_json if arguments.json else _say)(report)
 
 
-def _about(shard: Shard) -> dict[str, Any]:
+def _open(
+    locations: Sequence[Location], opener: Opener
+) -> tuple[RecordTable, list[dict[str, Any]]]:
+    """The table, and what to say of each file. A manifest is taken at its word."""
+    if isinstance(locations, Manifest):
+        table, files = RecordTable(locations, opener), []
+        for number, records in enumerate(table.counts.tolist()):
+            # The counts of fixed-length files follow from the options.
+            entry = locations.file.entry(number)._replace(records=records)
+            files.append(_about(locations[number], entry, "not checked"))
+        return table, files
+    states = for_each_file(locations, partial(_index_state, opener))
+    table = RecordTable(locations, opener)
+    shards = map(table.shard, range(len(locations)))
+    return table, [
+        _about(location, shard.entry, state, shard.directory)
+        for location, shard, state in zip(locations, shards, states, strict=True)
+    ]
+
+
+def _about(location: Location, entry: Entry, index: str, chunks: object = None) -> dict[str, Any]:
     about = {
-        "path": shard.file.name,
-        "records": shard.records,
-        "bytes": shard.file.size,
-        "uncompressed_bytes": shard.storage.size,
-        "compression": (shard.index and shard.index.summary.compression) or None,
+        "path": location.name,
+        "records": entry.records,
+        "bytes": entry.size,
+        "uncompressed_bytes": entry.plain_size,
+        "compression": entry.compression or None,
+        "index": index,
     }
-    if isinstance(chunks := shard.directory, Directory):
+    if isinstance(chunks, Directory):
         about |= {"uncompressed_bytes": chunks.decoded_bytes, "compression": chunks.codec}
         about["group_size"] = chunks.group
     return about

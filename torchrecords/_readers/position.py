@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._errors import CorruptRecordError, RecordError
 from .._sources.opening import Opener
 from .._sources.table import RecordTable
 from .._storage.access import open_file
+from .._storage.base import StoredFile
 from .._storage.location import Location
 from .._storage.mapping import reading
 
@@ -72,7 +74,7 @@ class _File:
 
 
 class Position:
-    def __init__(self, locations: list[Location], opener: Opener) -> None:
+    def __init__(self, locations: Sequence[Location], opener: Opener) -> None:
         self.locations, self.opener = locations, opener
         self.lock, self.process = threading.Lock(), os.getpid()
         self.move_to(0, 0, 0)
@@ -111,14 +113,16 @@ class Position:
 
     def serialize(self) -> bytes:
         place = {"file": self.file, "record": self.record, "produced": self.produced}
-        state = {"version": _STATE_VERSION, "data": self._identity(self.file), **place}
-        return json.dumps(state).encode()
+        file = self._stored(self.file)
+        state = {"version": _STATE_VERSION, "data": self._identity(file), "size": file.size}
+        return json.dumps(state | place).encode()
 
     def restore(self, serialized: bytes) -> None:
         try:
             state = json.loads(serialized)
             version, data = state["version"], state["data"]
             place = [integer(name, state[name]) for name in ("file", "record", "produced")]
+            size = integer("size", state["size"]) if "size" in state else None
         except (ValueError, TypeError, KeyError):
             raise ValueError(
                 "This is no reader's state: pass what serialize_state() gave."
@@ -128,16 +132,21 @@ class Position:
                 f"The state has version {version!r}, and this release reads version "
                 f"{_STATE_VERSION}. Upgrade torchrecords."
             )
-        if data != (own := self._identity(place[0])):
+        if data != (own := self._identity(self._stored(place[0], size))):
             raise ValueError(
                 f"The state is from other files or options: their fingerprint is {data!r}, and "
                 f"this reader's is {own!r}. Open the same files in the same order."
             )
         self.move_to(*place)
 
-    def _identity(self, file: int) -> str:
+    def _stored(self, file: int, size: int | None = None) -> StoredFile:
+        """One that has grown past `size` is opened as it was then."""
+        location = self.locations[min(file, len(self.locations) - 1)]
+        return open_file(location, earlier="" if size is None else f"{size} 0")
+
+    def _identity(self, file: StoredFile) -> str:
         """The files' names without their folders, the layout, and the contents of one file."""
         words: list[object] = [location.basename for location in self.locations]
         words += self.opener.format.layout().values()
-        words.append(open_file(self.locations[min(file, len(self.locations) - 1)]).fingerprint)
+        words.append(file.fingerprint)
         return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:16]

@@ -10,9 +10,10 @@ from .._arguments import integer
 from .._codecs.compression import parse_compression
 from .._formats.fixed import FixedFormat
 from .._formats.tfrecord import TFRecordFormat
+from .._sources.manifest import locate_shards
 from .._sources.opening import Opener
 from .._storage.access import read_whole
-from .._storage.listing import Files, locate_files
+from .._storage.listing import Files
 from .._storage.location import Location, Path, StorageOptions
 from .position import Entry, Position
 from .sharing import share
@@ -31,7 +32,7 @@ class _Reader:
     def __init__(
         self, files: Files, opener: Opener, container: str, name: str, options: StorageOptions
     ) -> None:
-        locations = locate_files(files, options, opener.format.is_stray)
+        locations = locate_shards(files, options, opener.format)
         self._position = share(Position(locations, opener), container, name)
         self._require_own_process()
 

@@ -15,9 +15,10 @@ from .._formats.records import Place, Records
 from .._formats.riegeli import Chunks
 from .._kernels.arrays import Allocator, Buffer, Ints, distinct, new_buffer, offsets_of, runs_of
 from .._storage.access import open_file
-from .._storage.listing import Files, locate_files
+from .._storage.listing import Files
 from .._storage.location import Location, StorageOptions
 from .decoded import decoded_chunks
+from .manifest import locate_shards
 from .opening import Opener
 from .source import ReadCost, RecordSource, SourceFile
 from .table import RecordTable
@@ -49,10 +50,11 @@ class ArrayRecords(RecordSource):
         filled = np.flatnonzero(self._table.counts)
         chosen = filled[:: -(-len(filled) // _FILES_SAMPLED) or 1].tolist()
         directories = [self._directory(file) for file in chosen]
-        mean = sum(d.decoded_bytes for d in directories) / (
-            sum(d.records for d in directories) or 1
-        )
-        return ReadCost(mean, any(d.group > 1 for d in directories), self._table.cost.remote)
+        records = sum(directory.records for directory in directories)
+        mean = sum(directory.decoded_bytes for directory in directories) / max(1, records)
+        group = max((directory.group for directory in directories), default=1)
+        grain = mean * group if group > 1 else 0
+        return ReadCost(mean, group > 1, self._table.cost.remote, grain)
 
     def identity(self) -> str:
         return self._table.identity()
@@ -160,6 +162,6 @@ def records_of(table: RecordTable, opener: Opener) -> RecordSource:
 
 def open_detected(files: Files, opener: Opener, options: StorageOptions) -> RecordSource:
     """The records of `files`, as the public API takes them, in the first one's format."""
-    locations = locate_files(files, options, opener.format.is_stray)
+    locations = locate_shards(files, options, opener.format)
     opener = detecting(opener, locations[0])
     return records_of(RecordTable(locations, opener), opener)
