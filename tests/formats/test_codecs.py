@@ -95,7 +95,8 @@ def test_joined_files_read_as_one(saved, copies, codec):
 def test_an_empty_shard_holds_no_records(saved, copies, codec):
     suffix = codec.lower().removeprefix("hadoop_")
     path = saved(SEQUENTIAL[codec](b""), f"part-00000.tfrecord.{suffix}")
-    assert len(tr.TFRecordDataset(path, cache_dir=copies)) == 0
+    for name in ("auto", codec):
+        assert len(tr.TFRecordDataset(path, compression_type=name, cache_dir=copies)) == 0
 
 
 def test_zstandard_may_start_with_a_frame_to_skip(saved, copies):

@@ -72,6 +72,12 @@ def needs_plain_copy(compression: str) -> bool:
     return isinstance(CODECS.get(compression), Sequential)
 
 
+def writes_no_header(compression: str) -> bool:
+    """With such a codec, no records make an empty file."""
+    codec = CODECS.get(compression)
+    return isinstance(codec, Sequential) and codec.magic is None
+
+
 def no_plain_copy(path: str, compression: str) -> ValueError:
     return ValueError(
         f"{printable(path)}: {compression} data can only be decoded from its start, so a dataset "

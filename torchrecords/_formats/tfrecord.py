@@ -16,6 +16,7 @@ from .._codecs.compression import (
     magic_of,
     misnamed,
     named_codec,
+    writes_no_header,
 )
 from .._codecs.cursor import first_bytes
 from .._errors import CorruptRecordError, RowError, StaleIndexError
@@ -57,7 +58,7 @@ class TFRecordFormat(Format):
         # Length CRC first: a plain file whose first record has 35,615 bytes starts as gzip does.
         framed = stated_length(file.head) is not None
         found = PLAIN if framed else _compression(file, asked)
-        if accepts(asked, found):
+        if accepts(asked, found) or (not file.size and writes_no_header(asked)):
             return found
         if not framed and not found and (what := foreign_format(file.name, file.head)):
             raise CorruptRecordError(f"the file looks like {what}.", file.name, 0, 0)
