@@ -142,9 +142,14 @@ def speed(runs):
 def peaks(folder, cameras, epochs):
     """Resident memory at its highest in each epoch, in MB above that before the first."""
     loader, found = our_loader(folder, cameras), []
+
+    def train():
+        for _ in loader:
+            time.sleep(0.01)  # A loop slower than the reader lets everything read ahead pile up.
+
     before = memory("VmRSS")
     for _ in range(epochs):
-        found.append(memory("VmRSS") - before + peak_growth(lambda: sum(1 for _ in loader)))
+        found.append(memory("VmRSS") - before + peak_growth(train))
     return found
 
 
