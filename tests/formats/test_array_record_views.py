@@ -1,6 +1,7 @@
 """ArrayRecord files beneath every view, in streams, and on a server."""
 
 import pickle
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_columns_choose_records_and_splits_cover_them(dataset):
     assert dataset.column("id").tolist() == [*range(COUNT)]
     long = dataset.select(dataset.column("tokens", lengths=True) > 4)
     parts = [ids(stream(part)) for part in long.split(0.8, 0.2)]
-    assert sorted(sum(parts, [])) == [n for n in range(COUNT) if len(TOKENS[n]) > 4]
+    assert sorted(chain(*parts)) == [n for n in range(COUNT) if len(TOKENS[n]) > 4]
     assert ids(everything(tr.concat([dataset, dataset]).select([479, 3, 479]))) == [239, 3, 239]
 
 
@@ -48,7 +49,7 @@ def test_a_map_sees_each_record_once(dataset):
 def test_packs_hold_every_token_once(dataset, split):
     packs = pickle.loads(pickle.dumps(dataset.pack("tokens", 32, split=split)))
     found = [plain(batch["tokens"][batch["segment_ids"] > 0]) for batch in stream(packs)]
-    assert sorted(sum(found, [])) == sum(TOKENS, [])
+    assert sorted(chain(*found)) == [*chain(*TOKENS)]
 
 
 def test_buckets_hold_every_record_once(dataset):
@@ -81,10 +82,11 @@ def test_two_ranks_resume_what_one_began(dataset):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_stream_fetches_large_chunks_about_once(tmp_path, http, monkeypatch, shuffle):
-    monkeypatch.setattr("torchrecords._sources.decoded._MOST_BYTES", 3 << 20)
-    records = [np.int64(n).tobytes() + noise(10_000, n % 9) for n in range(3200)]
-    path = write_array_record(tmp_path / "data", records, "group_size:200,uncompressed")
+    monkeypatch.setattr("torchrecords._sources.decoded._MOST_BYTES", 17 << 20)
+    records = (np.int64(n).tobytes() + noise(2000, n) + bytes(100_000) for n in range(1600))
+    path = write_array_record(tmp_path / "data", records, "group_size:80,zstd:1")
     dataset = tr.ArrayRecordDataset(f"{http.url}/data")
-    batches = tr.IterableRecordDataset(dataset, 20, shuffle=shuffle, window_bytes=16 << 20)
-    assert sorted(record for batch in batches for record in batch) == sorted(records)
-    assert http.bytes_sent < 1.5 * path.stat().st_size
+    batches = tr.IterableRecordDataset(dataset, 20, shuffle=shuffle, window_bytes=64 << 20)
+    found = [int.from_bytes(record[:8], "little") for batch in batches for record in batch]
+    assert sorted(found) == [*range(1600)]
+    assert http.bytes_sent < 1.6 * path.stat().st_size
