@@ -20,6 +20,7 @@ from .location import Location
 from .once import made_once
 
 _SLACK = 1.05  # For checksums and samples, so that data of exactly the bound fits.
+_CHECKSUM_BYTES = 4
 _REST_SECONDS, _SEARCH_SECONDS = 10.0, 0.05
 
 
@@ -78,17 +79,25 @@ class Cache:
         try:
             with open(self._path(key), "rb", buffering=0) as file:
                 stored = memoryview(file.read())
-                if stored[-4:] != _checksum(key, stored[:-4]):
+                data, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+                if checksum != _checksum(key, data):
                     return None
                 if os.fstat(file.fileno()).st_mtime_ns < self._started_ns:
                     with suppress(OSError):  # It may be another user's.
                         _mark_used(file.fileno())
         except OSError:
             return None
-        return stored[:-4]
+        return data
 
     def has(self, key: Key) -> bool:
         return os.path.exists(self._path(key))
+
+    def has_room(self, size: int) -> bool:
+        """Other processes fill it too, so only the ledger knows."""
+        if self.is_filling:
+            with self._optional(), held_ledger(self._folder) as ledger:
+                return self._make_room(ledger, size + _CHECKSUM_BYTES)
+        return False
 
     def put(self, key: Key, data: bytes | memoryview) -> None:
         """Keep an entry, if there is room."""
@@ -179,7 +188,7 @@ def _place(location: Location) -> str:
 
 def _checksum(key: Key, data: bytes | memoryview) -> bytes:
     """It covers the name, so that an entry cannot pass for another."""
-    return crc32c(data, crc32c(key.name.encode())).to_bytes(4, "little")
+    return crc32c(data, crc32c(key.name.encode())).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _mark_used(descriptor: int) -> None:

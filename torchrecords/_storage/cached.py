@@ -1,5 +1,6 @@
 """A file read through the cache, block by block."""
 
+from collections.abc import Sequence
 from itertools import groupby
 
 from .._errors import printable
@@ -48,7 +49,7 @@ class Cached(StoredFile):
             if not missing:
                 for at, block in zip(range(start, stop, _BLOCK), blocks, strict=True):
                     pieces.append(block[max(0, offset - at) : end - at])
-            elif self._cache.is_filling or any(self._cache.has(self._key(n)) for n in numbers):
+            elif self._would_keep(numbers):
                 pieces.append(self._fill(start, stop)[max(0, offset - start) : end - start])
             else:
                 pieces.append(self._read_source(max(start, offset), min(stop, end)))
@@ -73,6 +74,12 @@ class Cached(StoredFile):
 
     def _key(self, number: int) -> Key:
         return self._first._replace(number=number)
+
+    def _would_keep(self, missing: Sequence[int]) -> bool:
+        """Whether whole blocks are worth fetching: to replace damaged ones, or as there is room."""
+        if any(self._cache.has(self._key(number)) for number in missing):
+            return True
+        return self._cache.has_room(min(_BLOCK, self.size - missing[0] * _BLOCK))
 
     def _fill(self, start: int, stop: int) -> memoryview:
         data = self._read_source(start, stop)
