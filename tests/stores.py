@@ -42,12 +42,18 @@ class _Connection(BaseRequestHandler):
                 if re.match(rb"[A-Z]+ /\S* HTTP/1.1\r\n", data):
                     relay.requests.append(data.partition(b"\r\n\r\n")[0].decode())
                     if (answer := relay.answer(relay.requests[-1])) is not None:
-                        self.request.sendall(answer)
-                        while self.request.recv(1 << 16):
-                            pass
+                        self._answer(answer)
                         break
                 server.sendall(data)
             server.shutdown(socket.SHUT_RDWR)
+
+    def _answer(self, answer):
+        for piece in [answer] if isinstance(answer, bytes) else answer:
+            self.request.sendall(piece)
+        if answer:
+            self.request.shutdown(socket.SHUT_WR)
+        while self.request.recv(1 << 16):
+            pass
 
     def _reply(self, server):
         with suppress(OSError):
@@ -58,7 +64,10 @@ class _Connection(BaseRequestHandler):
 
 
 class Store(ThreadingTCPServer):
-    """`answer(request)` gives None to pass the request on, or the bytes to reply with."""
+    """`answer(request)` gives None to pass the request on, b"" to stall, or a reply.
+
+    A reply is bytes or an iterator of pieces, and the relay hangs up after it.
+    """
 
     daemon_threads, request_queue_size = True, 256
 
@@ -111,8 +120,8 @@ class S3Folder(Store):
         self.url, self.options = f"s3://records/{uuid.uuid4().hex}", s3_options(self.endpoint)
         self._s3 = s3fs.S3FileSystem(**s3_options(endpoint), use_listings_cache=False)
 
-    def put(self, name, data):
-        self._s3.pipe_file(f"{self.url}/{name}", data)
+    def put(self, name, data, **metadata):
+        self._s3.pipe_file(f"{self.url}/{name}", data, **metadata)
 
     def get(self, name):
         return self._s3.cat_file(f"{self.url}/{name}")
@@ -125,9 +134,13 @@ class S3Folder(Store):
         return [name.removeprefix(folder) for name in self._s3.find(self.url)]
 
 
-def refusal(status, *headers):
-    lines = [f"HTTP/1.1 {status} No", "Content-Length: 0", "Connection: close", *headers]
+def reply_head(status, length, *headers):
+    lines = [f"HTTP/1.1 {status} -", f"Content-Length: {length}", "Connection: close", *headers]
     return "\r\n".join([*lines, "", ""]).encode()
+
+
+def refusal(status, *headers):
+    return reply_head(status, 0, *headers)
 
 
 @pytest.fixture

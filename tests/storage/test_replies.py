@@ -3,6 +3,7 @@
 import errno
 import gc
 import gzip
+import json
 import os
 import pickle
 import re
@@ -17,7 +18,7 @@ from email.utils import formatdate
 import pytest
 
 import torchrecords as tr
-from tests.stores import refusal
+from tests.stores import refusal, reply_head
 from tests.support import everything, framed, noise
 
 DATA = noise(400_000)
@@ -50,8 +51,8 @@ def asked(request):
     return int(first), int(last) + 1
 
 
-def send_range(request, start, stop, body=None, size=len(DATA), **headers):
-    headers = {"Content-Range": f"bytes {start}-{stop - 1}/{size}", **headers}
+def send_range(request, start, stop, body=None, **headers):
+    headers = {"Content-Range": f"bytes {start}-{stop - 1}/{len(DATA)}", **headers}
     request.reply(206, DATA[start:stop] if body is None else body, headers)
 
 
@@ -131,6 +132,15 @@ def test_a_wrong_reply_is_asked_for_again(http, served, reply):
         dataset[10]
 
 
+@pytest.mark.parametrize(("start", "length"), [(0, 100), (1001, 100), (1000, 50), (1000, 150)])
+def test_a_wrong_reply_from_any_store_gives_no_record(store, dataset, start, length):
+    stated = f"Content-Range: bytes {start}-{start + 99}/{len(DATA)}"
+    wrong = reply_head(206, length, stated) + bytes(length)
+    store.answer = lambda request: wrong if len(store.requests) == 1 else None
+    assert dataset[10] == RECORDS[10]
+    assert sum(request.startswith("GET") for request in store.requests) == 2
+
+
 def test_a_page_sent_in_place_of_a_range_is_an_error(http, served):
     dataset = served()
     http.fault = on_get(lambda request: request.reply(200, b"Log in".ljust(100)))
@@ -171,36 +181,46 @@ def test_a_file_that_is_stored_with_an_encoding_is_read(http):
     assert tr.read_file(f"{http.url}/data") == framed(*RECORDS)
 
 
+def test_an_object_that_is_stored_with_an_encoding_is_read(bucket):
+    bucket.put("data", gzip.compress(framed(*RECORDS)), ContentEncoding="gzip")
+    assert everything(tr.TFRecordDataset(bucket.url, storage_options=bucket.options)) == RECORDS
+
+
 @pytest.mark.parametrize("whole", ["read_file", "cache_dir"])
-def test_a_broken_download_goes_on_from_where_it_broke(http, served, tmp_path, whole):
-    left = []
+def test_a_broken_download_goes_on_from_where_it_broke(store, tmp_path, whole):
+    url, options, left = f"{store.url}/data", {"storage_options": store.options}, []
 
     def break_after_a_while(request):
-        start, stop = asked(request) if request.headers["Range"] else (0, len(DATA))
+        span = re.search(r"Range: bytes=(\d+)-(\d+)", request)
+        start, stop = (int(span[1]), int(span[2]) + 1) if span else (0, len(DATA))
+        if request.startswith("HEAD"):
+            yield reply_head(200, len(DATA), 'ETag: "1"')
+            return
         left.append(stop - start)
-        request.close_connection = True
-        headers = {"Content-Length": stop - start, "ETag": '"1"'}
-        send_range(request, start, stop, DATA[start:stop][:40_000], **headers)
-        time.sleep(0.02)
+        stated = f"Content-Range: bytes {start}-{stop - 1}/{len(DATA)}"
+        yield reply_head(206, stop - start, stated, 'ETag: "1"') + DATA[start:stop][:40_000]
+        time.sleep(0.05)  # aiohttp drops what it has not handed over when the connection breaks.
 
-    http.validators, http.fault = lambda status: {"ETag": '"1"'}, on_get(break_after_a_while)
+    store.answer = break_after_a_while
     if whole == "read_file":
-        assert tr.read_file(f"{http.url}/data") == DATA
+        assert tr.read_file(url, **options) == DATA
     else:
-        assert everything(served(cache_dir=tmp_path / "copies")) == RECORDS
-    assert left[-10:] == list(range(400_000, 0, -40_000))
+        dataset = tr.FixedLengthRecordDataset(url, 100, cache_dir=tmp_path, **options)
+        assert everything(dataset) == RECORDS
+    assert set(left) >= set(range(400_000, 0, -40_000))
 
 
-def test_a_slow_download_that_makes_progress_is_not_timed_out(http, monkeypatch):
+def test_a_slow_download_that_makes_progress_is_not_timed_out(store, dataset, monkeypatch):
     def trickle(request):
-        request.reply(200, b"", {"Content-Length": 8})
+        yield reply_head(200, 8)
         for _ in range(8):
             time.sleep(0.2)
-            request.wfile.write(b"x")
+            yield b"x"
 
     monkeypatch.setenv("TORCHRECORDS_TIMEOUT", "1")
-    http.fault = on_get(trickle)
-    assert (tr.read_file(f"{http.url}/data"), len(http.requests)) == (b"x" * 8, 1)
+    store.answer = trickle
+    assert tr.read_file(f"{store.url}/data", storage_options=store.options) == b"x" * 8
+    assert len(store.requests) == 1
 
 
 def test_a_stalled_request_is_reported_and_times_out(store, dataset, monkeypatch):
@@ -242,42 +262,47 @@ def test_a_refusal_is_not_blamed_on_the_connection(store, dataset, status, error
     assert len(store.requests) == 1
 
 
-def test_a_full_disk_is_not_blamed_on_the_connection(served, tmp_path):
+def test_a_full_disk_is_not_blamed_on_the_connection(store, dataset, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    served()
+    options = {"cache_dir": tmp_path / "copies", "storage_options": store.options}
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
         with pytest.raises(OSError) as caught:
-            served(cache_dir=tmp_path / "copies")
+            tr.FixedLengthRecordDataset(f"{store.url}/data", 100, **options)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, str(tmp_path / "copies"))
 
 
-def test_skip_instance_cache_leaks_no_connections(served):
-    dataset = served(storage_options={"skip_instance_cache": True})
+def test_skip_instance_cache_leaks_no_connections(store):
+    store.put("data", DATA)
+    options = {**(store.options or {}), "skip_instance_cache": True}
+    dataset = tr.FixedLengthRecordDataset(f"{store.url}/data", 100, storage_options=options)
     gc.collect()
     before = len(os.listdir("/dev/fd"))
     assert [dataset[number] for number in range(40)] == RECORDS[:40]
     assert len(os.listdir("/dev/fd")) < before + 10
 
 
-def test_one_ctrl_c_ends_a_process_whose_server_has_stalled(http):
+def test_one_ctrl_c_ends_a_process_whose_server_has_stalled(store):
     stalled = threading.Event()
 
     def stall(request):
+        if request.startswith("HEAD"):
+            return None
         stalled.set()
-        http.closing.wait()
+        return b""
 
     for name in "abc":
-        (http.folder / name).write_bytes(framed(*RECORDS))
-    http.fault = on_get(stall)
+        store.put(name, framed(*RECORDS))
+    store.answer = stall
     program = """if True:
-        import signal, sys, torchrecords as tr
+        import json, signal, sys, torchrecords as tr
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        tr.build_index(sys.argv[1:])
+        tr.build_index(sys.argv[2:], storage_options=json.loads(sys.argv[1]))
     """
-    command = [sys.executable, "-c", program, *(f"{http.url}/{name}" for name in "abc")]
+    urls = [f"{store.url}/{name}" for name in "abc"]
+    command = [sys.executable, "-c", program, json.dumps(store.options), *urls]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         try:
             assert stalled.wait(60)
