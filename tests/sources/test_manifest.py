@@ -1,6 +1,7 @@
 import bz2
 import gc
 import gzip
+import json
 import os
 import pickle
 import re
@@ -171,6 +172,19 @@ def test_under_torchrun_the_manifest_lists_every_file(tmp_path):
     write_shards(tmp_path)
     torchrun(2, "-m", "torchrecords", "index", tmp_path / "part-*", "--manifest", tmp_path / "all")
     assert everything(tr.TFRecordDataset(tmp_path / "all")) == PAYLOADS
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_whichever_rank_is_first_the_manifest_lists_every_object(bucket, monkeypatch, order):
+    for number, name in enumerate(NAMES):
+        bucket.put(name, framed(*PAYLOADS[10 * number :][:10]))
+    options = ["--manifest", f"{bucket.url}/all", "--storage-options", json.dumps(bucket.options)]
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in order:
+        monkeypatch.setenv("RANK", str(rank))
+        assert main(["index", f"{bucket.url}/part-*", *options]) == 0
+    dataset = tr.TFRecordDataset(f"{bucket.url}/all", storage_options=bucket.options)
+    assert everything(dataset) == PAYLOADS
 
 
 def test_damage_that_was_left_out_is_reported_when_its_shard_is_read(tmp_path):

@@ -2,15 +2,21 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from functools import partial
 
 from .._arguments import ambient_rank
+from .._features.column_cache import build_stored_column
+from .._features.column_joined import join_stored_column
 from .._formats.base import RECORDS
 from .._index.scan import Report
 from .._index.text import export_text, import_text
-from .._sources.array_record import detecting
+from .._sources.array_record import detecting, records_of
 from .._sources.build import index_file, index_files
+from .._sources.manifest import Manifest, read_manifest
 from .._sources.opening import Opener, Shard
+from .._sources.source import RecordSource
+from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.listing import TEXT_INDEX_SUFFIXES
 from .._storage.location import Location
@@ -38,8 +44,38 @@ def run(arguments: Namespace) -> None:
     where = f"indexed in {', '.join(folders)}" if folders else "no index needed"
     if manifest:
         where += f", listed in {manifest.name}"
+    if arguments.column or arguments.lengths:
+        if manifest:
+            files = share = read_manifest(manifest)
+        elif isinstance(files, Manifest) and rank == 0:
+            share = files
+        _save_columns(share, files, opener, arguments)
+        where += f", with {counted(len({*arguments.column}) + len({*arguments.lengths}), 'column')}"
     who = f"rank {rank}: " if ranks > 1 else ""
     say(f"{who}{records} in {counted(len(indexed), 'file')}, {where}")
+
+
+def _save_columns(
+    share: Sequence[Location], files: Sequence[Location], opener: Opener, arguments: Namespace
+) -> None:
+    if not share:
+        return
+    source = _records(share, opener)
+    for lengths, keys in enumerate([arguments.column, arguments.lengths]):
+        for key in dict.fromkeys(keys):
+            job = os.fsencode(key), bool(lengths), arguments.force, arguments.workers
+            found = build_stored_column(source, *job)
+            if not found and len(share) < len(files):  # Another rank's files may have it.
+                found = build_stored_column(_records(files, opener), *job)
+            if not found:
+                raise ValueError(
+                    f"No record has a value for {key!r}. `torchrecords info` lists the features."
+                )
+            join_stored_column(source, os.fsencode(key), bool(lengths))
+
+
+def _records(files: Sequence[Location], opener: Opener) -> RecordSource:
+    return records_of(RecordTable(files, opener, quiet=True), opener)
 
 
 def _index(opener: Opener, arguments: Namespace, location: Location, report: Report) -> Shard:

@@ -38,7 +38,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         description="Index, inspect and check TFRecord, ArrayRecord and fixed-length files.",
     )
     parser.add_argument("--version", action="version", version=__version__)
-    parser.set_defaults(index_dir=None, on_corrupt="raise", workers=None)
+    parser.set_defaults(index_dir=None, on_corrupt="raise", workers=None, column=[], lengths=[])
     commands = parser.add_subparsers(dest="command", required=True)
     index, info, head, verify = (
         _command(commands.add_parser(name, help=summary, description=summary))
@@ -64,6 +64,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="PATH",
         help="also write one file that lists them all, to use as FILES",
     )
+    for name, what in {"--column": "values", "--lengths": "lengths"}.items():
+        summary = f"also save the {what} of this feature, for dataset.column; may be repeated"
+        index.add_argument(name, action="append", default=[], metavar="KEY", help=summary)
     index.add_argument(
         "--export-text",
         action="store_true",
@@ -90,6 +93,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("the options for fixed-length files need --record-bytes")
     if arguments.record_bytes is not None and arguments.on_corrupt == "skip":
         parser.error("--on-corrupt skip is for TFRecord files; fixed-length records have no CRCs")
+    if arguments.record_bytes is not None and (arguments.column or arguments.lengths):
+        parser.error("--column and --lengths are for Examples, not for fixed-length records")
     return arguments
 
 

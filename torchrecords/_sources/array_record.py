@@ -49,7 +49,7 @@ class ArrayRecords(RecordSource):
         """From a few files, as a manifest leaves the others unopened."""
         filled = np.flatnonzero(self._table.counts)
         chosen = filled[:: -(-len(filled) // _FILES_SAMPLED) or 1].tolist()
-        directories = [self._directory(file) for file in chosen]
+        directories = self._directories(chosen)
         records = sum(directory.records for directory in directories)
         mean = sum(directory.decoded_bytes for directory in directories) / max(1, records)
         group = max((directory.group for directory in directories), default=1)
@@ -61,6 +61,9 @@ class ArrayRecords(RecordSource):
 
     def files(self) -> Sequence[SourceFile]:
         return self._table.files()
+
+    def joined(self, exact: bool) -> SourceFile | None:
+        return self._table.joined(exact)
 
     def locate(self, number: int) -> Place:
         """The offset is that of the record's chunk."""
@@ -130,12 +133,11 @@ class ArrayRecords(RecordSource):
     def _find(self, numbers: Ints) -> ChunkPlaces:
         files = self._firsts.searchsorted(numbers, "right") - 1
         used = distinct(files)
-        directories = [self._directory(file) for file in used.tolist()]
+        directories = self._directories(used.tolist())
         return find_chunks(directories, used.searchsorted(files), numbers - self._firsts[files])
 
-    def _directory(self, file: int) -> Directory:
-        directory: Directory = self._table.shard(file).directory
-        return directory
+    def _directories(self, files: list[int]) -> list[Directory]:
+        return [shard.directory for shard in self._table.shards(files)]
 
     def _note_use(self, size: int) -> None:
         self._used += size

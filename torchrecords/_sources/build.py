@@ -15,7 +15,7 @@ from .._formats.foreign import NPY_MAGIC
 from .._formats.npy import npy_header_size
 from .._formats.tfrecord import TFRecordFormat
 from .._index.scan import Report, scan_file
-from .._storage.access import open_file
+from .._storage.access import open_file, read_whole
 from .._storage.listing import Files
 from .._storage.location import Location, Path, StorageOptions, is_url, spelled
 from .._storage.staging import require_writable_kind, write_whole
@@ -95,10 +95,10 @@ def index_files(
     progress: bool | None = None,
 ) -> list[Indexed]:
     """Index the files with `work`, and then list them in `manifest`."""
-    names = []
+    names, earlier = [], b""
     if manifest:  # What can be refused is refused before the hours of scanning.
         require_writable_kind(manifest)
-        _require_no_data_at(manifest)
+        earlier = _manifest_at(manifest)
         names = [listed_name(location, manifest) for location in locations]
     salvaged: dict[str, Shard] = {}
 
@@ -115,11 +115,14 @@ def index_files(
         pairs = zip(names, indexed, strict=True)
         files = [Listed(name, file.entry, file.npy_header) for name, file in pairs]
         format, checked = format_name(opener.format), skips_damage(opener.format)
-        write_whole(encode_manifest(format, checked, home_of(manifest), files), manifest)
+        data = encode_manifest(format, checked, home_of(manifest), files)
+        if data != earlier:  # A new time stamp would outdate its columns.
+            write_whole(data, manifest)
     return indexed
 
 
-def _require_no_data_at(manifest: Location) -> None:
+def _manifest_at(manifest: Location) -> bytes:
+    """What is about to be replaced, which must not be data."""
     with suppress(FileNotFoundError):
         file = open_file(manifest)
         if file.size and not is_manifest(file.head):
@@ -127,6 +130,8 @@ def _require_no_data_at(manifest: Location) -> None:
                 f"{printable(manifest.name)} exists and is no manifest, so it is not replaced. "
                 "Choose another name, or remove it."
             )
+        return read_whole(manifest)
+    return b""
 
 
 def _npy_header(shard: Shard) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels.arrays import Ints
 from .._storage.location import Location
+from .source import SourceFile
 
 
 class Entry(NamedTuple):
@@ -32,12 +33,19 @@ class Catalog(ABC):
     def local_path(self, file: int) -> str:
         return self.locations[file].address
 
-    @abstractmethod
-    def fingerprints(self) -> list[str]: ...
+    def files(self, index_dir: Location | None, layout: str) -> list[SourceFile]:
+        entries = map(self.entry, range(len(self.locations)))
+        return [
+            SourceFile(location, index_dir, entry.records, entry.fingerprint, entry.version, layout)
+            for location, entry in zip(self.locations, entries, strict=True)
+        ]
+
+    def joined(self, index_dir: Location | None, layout: str, exact: bool) -> SourceFile | None:
+        """As `RecordSource.joined`."""
+        return None
 
     @abstractmethod
-    def versions(self) -> list[str]:
-        """Each file's modification time or ETag, as well as can be told without a request."""
+    def fingerprints(self) -> list[str]: ...
 
     @abstractmethod
     def compressed(self) -> Ints:
@@ -61,9 +69,6 @@ class OpenedCatalog(Catalog):
 
     def fingerprints(self) -> list[str]:
         return [entry.fingerprint for entry in self._entries]
-
-    def versions(self) -> list[str]:
-        return [entry.version for entry in self._entries]
 
     def compressed(self) -> Ints:
         return np.flatnonzero([bool(entry.compression) for entry in self._entries])

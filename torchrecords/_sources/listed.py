@@ -1,6 +1,8 @@
 """What a manifest says of its files, for a data set that is opened with certain options."""
 
+import hashlib
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +15,13 @@ from .._formats.fixed import NPY, FixedFormat
 from .._formats.tfrecord import TFRecordFormat
 from .._kernels.arrays import Ints
 from .._storage.base import Storage
+from .._storage.location import Location
 from .._storage.once import made_once
 from .catalog import Catalog, Entry
 from .manifest import Manifest
 from .manifest_file import ARRAY_RECORD, FIXED_LENGTH, TFRECORD
 from .opening import Opener
+from .source import SourceFile
 
 
 def format_name(format: Format) -> str:
@@ -60,12 +64,16 @@ class ListedCatalog(Catalog):
     def fingerprints(self) -> list[str]:
         return self._manifest.file.fingerprints()
 
-    def versions(self) -> list[str]:
-        remote = set(self.remote().tolist())
-        return [
-            self._manifest.file.entry(file).version if file in remote else self._stamp(file)
-            for file in range(len(self._manifest))
-        ]
+    def joined(self, index_dir: Location | None, layout: str, exact: bool) -> SourceFile | None:
+        manifest = self._manifest
+        digest = hashlib.sha256(manifest.file.rows.tobytes())
+        for file in range(len(manifest)) if exact else ():
+            if not (version := self._current_version(file)):
+                return None
+            digest.update(os.fsencode(f"{version}\0"))
+        records, fingerprint = int(self.counts.sum()), digest.hexdigest()[:32]
+        checksum = str(manifest.file.checksum)
+        return SourceFile(manifest.location, index_dir, records, fingerprint, checksum, layout)
 
     def compressed(self) -> Ints:
         return self._manifest.file.compressed()
@@ -74,12 +82,15 @@ class ListedCatalog(Catalog):
         manifest = self._manifest
         return np.arange(len(manifest)) if manifest.location.remote else manifest.file.urls
 
-    def _stamp(self, file: int) -> str:
-        try:
-            status = os.stat(self.local_path(file))
-        except OSError:  # It is an error when it is read.
-            return self._manifest.file.entry(file).version
-        return f"{status.st_size} {status.st_mtime_ns}"
+    def _current_version(self, file: int) -> str:
+        """Or "", if only a request would tell. A remote file is held to it when it is read."""
+        if self._manifest.knows_version(file):
+            return self._manifest.file.version(file)
+        if not self._manifest.location.remote:
+            with suppress(OSError):
+                status = os.stat(self.local_path(file))
+                return f"{status.st_size} {status.st_mtime_ns}"
+        return ""
 
     def _require_written_for(self, opener: Opener) -> None:
         header, name = self._manifest.file.header, printable(self._manifest.location.name)

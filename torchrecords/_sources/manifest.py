@@ -65,9 +65,11 @@ class Manifest(Sequence[Location]):
 
     def knows_version(self, file: int) -> bool:
         """A copy of a file has another ETag, and a local file may merely have been touched."""
-        if self.location.remote:
-            return self.file.header.home == home_of(self.location)
-        return is_url(self.file.name(file))
+        return self._is_at_home if self.location.remote else is_url(self.file.name(file))
+
+    @made_once
+    def _is_at_home(self) -> bool:
+        return self.file.header.home == home_of(self.location)
 
     @made_once
     def _folder(self) -> str:
@@ -157,4 +159,8 @@ def _load(location: Location, size: int) -> Manifest:
             "concat their datasets.",
             location.name,
         )
+    return read_manifest(location)
+
+
+def read_manifest(location: Location) -> Manifest:
     return Manifest(location, read_whole(location))

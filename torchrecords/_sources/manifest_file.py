@@ -104,10 +104,13 @@ class ManifestFile:
     def name(self, file: int) -> str:
         return self._text(2 * file)
 
+    def version(self, file: int) -> str:
+        return self._text(2 * file + 1)
+
     def entry(self, file: int) -> Entry:
         size, plain_size, records, _, compression, fingerprint = self.rows[file].item()
         compression = self.header.compressions[compression]
-        version = self._text(2 * file + 1)
+        version = self.version(file)
         return Entry(size, plain_size, records, compression, fingerprint.tobytes().hex(), version)
 
     def fingerprints(self) -> list[str]:

@@ -80,6 +80,11 @@ class Opener:
     def makes_copies(self) -> bool:
         return self.cache_dir is not None and self.cache_bytes is None
 
+    @property
+    def layout(self) -> str:
+        """The options that decide what a file's records are."""
+        return f"{self.format.index_kind('')} {list(self.format.layout().values())}"
+
     def slot(self, file: StoredFile, compression: str | None = None) -> IndexSlot | None:
         """Where the file's index belongs, if it needs one."""
         if compression is None:

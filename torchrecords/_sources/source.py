@@ -23,7 +23,7 @@ class SourceFile(NamedTuple):
     index_dir: Location | None
     records: int
     fingerprint: str
-    version: str  # Its modification time or ETag.
+    version: str  # Its modification time or ETag, or "" if that would take a request to learn.
     layout: str  # The options that decide what its records are.
 
 
@@ -57,6 +57,13 @@ class RecordSource(ABC):
     def files(self) -> Sequence[SourceFile]:
         """The files in order, without opening any; or none, if columns are not to be cached."""
         return ()
+
+    def joined(self, exact: bool) -> SourceFile | None:
+        """All the files as one, if a manifest lists them.
+
+        If `exact`, its fingerprint covers their versions, and it is None unless those are known.
+        """
+        return None
 
     def inflates_in_vain(self) -> bool:
         """Whether reads so far have mostly inflated bytes that nobody asked for."""

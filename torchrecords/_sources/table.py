@@ -141,13 +141,10 @@ class RecordTable(RecordSource):
         return Place(shard.file.name, int(request.local[0]), int(starts[0]))
 
     def files(self) -> list[SourceFile]:
-        format, index_dir, catalog = self._opener.format, self._opener.index_dir, self._catalog
-        layout = f"{format.index_kind('')} {list(format.layout().values())}"
-        known = self.locations, self.counts.tolist(), catalog.fingerprints(), catalog.versions()
-        return [
-            SourceFile(location, index_dir, records, fingerprint, version, layout)
-            for location, records, fingerprint, version in zip(*known, strict=True)
-        ]
+        return self._catalog.files(self._opener.index_dir, self._opener.layout)
+
+    def joined(self, exact: bool) -> SourceFile | None:
+        return self._catalog.joined(self._opener.index_dir, self._opener.layout, exact)
 
     def inflates_in_vain(self) -> bool:
         wasted = self.meter.inflated > _LARGE + 4 * self.meter.asked
@@ -155,6 +152,9 @@ class RecordTable(RecordSource):
 
     def shard(self, file: int) -> Shard:
         return self._shards.get(file)
+
+    def shards(self, files: list[int]) -> list[Shard]:
+        return self._shards.get_all(files)
 
     @made_once
     def _firsts(self) -> Ints:
