@@ -1,8 +1,14 @@
-"""A window-shuffled epoch over HTTP with 20 ms per request, beside a plain download."""
+"""Window-shuffled epochs over HTTP with 20 ms a request: beside a download, and with a cache.
 
+python benchmarks/remote.py [--prepare | --cache] [WORKLOAD ...]
+"""
+
+import argparse
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -18,6 +24,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.http_server import Server
 
 SHARDS, RUNS = 8, 5
+# Of the rate of a download; for gzip, which is bound by inflating, of our own from a local disk.
+TARGETS = {"tabular": 0.5, "tokens": 0.5, "images": 0.8, "tokens-gzip": 0.7}
+MOST_DOWNLOADED = {1: 0.02, 0.5: 0.7}  # By a warm epoch, with room for this share of the data.
+
 _server = None  # In the server's own process.
 
 
@@ -33,55 +43,88 @@ def bytes_sent():
     return sent
 
 
-def write_shards(workload, folder):
-    records = tr.TFRecordDataset(workload.path)
-    compression = "GZIP" if workload.compressed else None
-    each = len(records) // SHARDS
-    with tr.TFRecordWriter(
-        folder / "part", compression_type=compression, records_per_shard=each
-    ) as writer:
-        for batch in tr.IterableRecordDataset(records, 256):
-            for record in batch:
-                writer.write(record)
-    return sorted(folder.glob("part-*"))
+def shards_of(workload):
+    stem = DATA / "remote" / workload.name
+    files = [Path(f"{stem}-{number:05d}-of-{SHARDS:05d}") for number in range(SHARDS)]
+    if not files[0].exists():
+        records = tr.TFRecordDataset(prepare(workload).path)
+        compression = "GZIP" if workload.compressed else None
+        each = len(records) // SHARDS
+        with tr.TFRecordWriter(stem, compression_type=compression, records_per_shard=each) as out:
+            for batch in tr.IterableRecordDataset(records, 256):
+                for record in batch:
+                    out.write(record)
+    return files
 
 
-def compare(workload, folder, server):
-    files = write_shards(workload, folder)
-    base = server.submit(serve, folder).result()
-    urls, size = [f"{base}/{file.name}" for file in files], sum(f.stat().st_size for f in files)
+def epoch(workload, files, seed=0, **options):
+    """From opening to the last batch. Returns the seconds until the first."""
+    started, ids, waited = time.perf_counter(), [], 0
+    dataset = open_dataset(workload, files, **options)
+    for batch in tr.IterableRecordDataset(dataset, workload.batch, shuffle="window", seed=seed):
+        waited = waited or time.perf_counter() - started
+        ids.append(batch["id"].numpy().copy())
+    counts = np.bincount(np.concatenate(ids))
+    assert len(counts) == workload.records and (counts == 1).all()
+    return waited
+
+
+def download(urls, size, at_once):
     http = fsspec.filesystem("http")
+    with ThreadPoolExecutor(at_once) as pool:
+        assert sum(pool.map(lambda url: len(http.cat_file(url)), urls)) == size
 
-    def download(at_once):
-        with ThreadPoolExecutor(at_once) as pool:
-            assert sum(pool.map(lambda url: len(http.cat_file(url)), urls)) == size
 
-    def epoch():
-        stream = tr.IterableRecordDataset(
-            open_dataset(workload, urls), workload.batch, shuffle="window"
-        )
-        ids = np.concatenate([batch["id"].numpy().copy() for batch in stream])
-        assert len(ids) == workload.records and np.bincount(ids).max() == 1
-
-    times = []
+def compare(workload, files, urls, size, server):
+    others = {"local disk": partial(epoch, workload, files)}
+    if not workload.compressed:
+        others = {f"a download, {n} at once": partial(download, urls, size, n) for n in (1, SHARDS)}
+    times, waits, cpu = [], [], []
+    epoch(workload, urls)  # Imports the client, and fetches the indexes.
     for _ in range(RUNS):
-        downloads = [seconds(lambda n=at_once: download(n)) for at_once in (1, SHARDS)]
+        times.append([seconds(other) for other in others.values()])
         server.submit(bytes_sent).result()
-        times.append([*downloads, seconds(epoch)])
-    serial, parallel, ours = (size / MB / median(column) for column in zip(*times, strict=True))
-    sent = server.submit(bytes_sent).result()
+        started = time.process_time()
+        times[-1].append(seconds(lambda: waits.append(epoch(workload, urls))))
+        cpu.append(time.process_time() - started)
+    *theirs, ours = map(median, zip(*times, strict=True))
     print(
-        f"{workload.name}: {ours:,.0f} MB/s, transferring {sent / size:.3f} "
-        f"times the data; {ours / serial:.2f} of a download ({serial:,.0f} MB/s), "
-        f"{ours / parallel:.2f} of {SHARDS} at once ({parallel:,.0f} MB/s)"
+        f"{workload.name}: {size / MB / ours:,.0f} MB/s, {ours:.2f} s with {median(cpu):.2f} s of "
+        f"CPU, the first batch after {median(waits):.2f} s, transferring "
+        f"{server.submit(bytes_sent).result() / size:.3f} times the data"
     )
+    for name, taken in zip(others, theirs, strict=True):
+        print(f"  {taken / ours:.2f} of {name} ({size / MB / taken:,.0f} MB/s)")
+    print(f"  the target for the first is {TARGETS[workload.name]}", flush=True)
+
+
+def count_downloads(workload, files, urls, size, server):
+    for room, most in MOST_DOWNLOADED.items():
+        shares = []
+        with tempfile.TemporaryDirectory(dir=DATA) as cache:
+            for seed in range(3):
+                epoch(workload, urls, seed, cache_dir=cache, cache_bytes=int(room * size))
+                shares.append(f"{server.submit(bytes_sent).result() / size:.1%}")
+            held = sum(path.stat().st_size for path in Path(cache).rglob("*.*"))
+        print(
+            f"{workload.name}, room for {room:.0%}: epochs download {', '.join(shares)} (target: "
+            f"under {most:.0%} once warm); the cache is {held / room / size:.3f} times its bound",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
-    for name in ("tabular", "tokens", "images", "tokens-gzip"):
-        workload = prepare(WORKLOADS[name])
-        with (
-            tempfile.TemporaryDirectory(dir=DATA) as folder,
-            ProcessPoolExecutor(1, get_context("spawn")) as server,
-        ):
-            compare(workload, Path(folder), server)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(TARGETS))
+    parser.add_argument("--prepare", action="store_true", help="only write the shards")
+    parser.add_argument("--cache", action="store_true", help="count downloads with cache_bytes")
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(1, get_context("spawn")) as server:
+        base = server.submit(serve, DATA / "remote").result()
+        for workload in map(WORKLOADS.get, arguments.workloads):
+            files = shards_of(workload)
+            urls = [f"{base}/{file.name}" for file in files]
+            size = sum(file.stat().st_size for file in files)
+            if not arguments.prepare:
+                measure = count_downloads if arguments.cache else compare
+                measure(workload, files, urls, size, server)
