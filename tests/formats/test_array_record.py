@@ -221,6 +221,15 @@ def test_a_footer_that_lies_under_a_sound_hash_is_refused(tmp_path, entries, wor
         everything(forged(tmp_path, [chunk_of([b"a"])] * 2, lambda _: footer_of(entries)))
 
 
+def test_a_chunk_that_does_not_decode_is_found_in_a_large_batch(tmp_path):
+    records = [noise(4000, seed) for seed in range(200)]
+    path = write_array_record(tmp_path / "data", records)
+    start = tr.ArrayRecordDataset(path).locate(190).offset
+    flip(path, path.read_bytes().index(zstandard.FRAME_HEADER, start + 60))
+    with pytest.raises(tr.CorruptRecordError, match=r"record 190 .* does not decode"):
+        everything(tr.ArrayRecordDataset(path, verify=False))
+
+
 def test_a_replaced_file_is_noticed(tmp_path):
     dataset = tr.ArrayRecordDataset(write_array_record(tmp_path / "data", [b"a", b"b"]))
     write_array_record(tmp_path / "data", [b"c", b"d"])

@@ -56,18 +56,19 @@ def brotli_block(block: Buffer, most: int) -> Bytes:
         raise ValueError(str(error)) from None
 
 
-def zstandard_blocks(buffer: Bytes, starts: Ints, sizes: Ints, decoded: Ints) -> Bytes:
-    """The frames in some ranges, which must have these decoded sizes, decoded back to back."""
+def zstandard_blocks(buffer: Bytes, frames: Ints) -> Bytes:
+    """Decoded back to back. Each row of `frames` is a start, a size and the size once decoded."""
     zstd = library("zstandard", "Zstandard")
-    if not decoded.all():  # zstandard takes a size of 0 to mean that it is unknown.
-        starts, sizes, decoded = (column[decoded > 0] for column in (starts, sizes, decoded))
-    if not len(decoded):
+    if not frames[:, 2].all():  # zstandard takes a size of 0 to mean that it is unknown.
+        frames = frames[frames[:, 2] > 0]
+    if not len(frames):
         return new_buffer(0)
     if not hasattr(_per_thread, "zstandard"):
         _per_thread.zstandard = zstd.ZstdDecompressor()
-    frames = zstd.BufferWithSegments(buffer, np.stack([starts, sizes], axis=1).tobytes())
+    stored, sizes = zstd.BufferWithSegments(buffer, frames[:, :2].tobytes()), frames[:, 2].tobytes()
     try:
-        plain = _per_thread.zstandard.multi_decompress_to_buffer(frames, decoded.tobytes())
+        # On this thread alone: starting others for one batch costs as much as they save.
+        plain = _per_thread.zstandard.multi_decompress_to_buffer(stored, sizes)
     except zstd.ZstdError as error:
         raise ValueError(str(error)) from None
     return np.frombuffer(bytearray().join(plain), np.uint8)

@@ -120,21 +120,21 @@ class Chunks:
 
     def _section(self, column: int) -> Records:
         """One of the two sections of each chunk, decoded."""
-        codecs = self.table[:, kernel.CODEC]
-        starts, sizes, decoded = self.table[:, column : column + 3].T.copy()
-        if not codecs.any():
+        codecs, sections = self.table[:, kernel.CODEC].tolist(), self.table[:, column : column + 3]
+        starts, sizes, decoded = sections.T.copy()
+        if not any(codecs):
             return Records(self.buffer, starts, sizes)
-        if (codecs == _ZSTANDARD).all():
-            plain = zstandard_blocks(self.buffer, starts, sizes, decoded)
+        if set(codecs) == {_ZSTANDARD}:
+            plain = zstandard_blocks(self.buffer, sections)
         else:
-            rows = np.stack([codecs, starts, sizes, decoded], axis=1).tolist()
-            plain = np.concatenate([self._block(*row) for row in rows])
+            rows = zip(codecs, sections.tolist(), strict=True)
+            plain = np.concatenate([self._block(codec, *section) for codec, section in rows])
         return Records(plain, offsets_of(decoded)[:-1], decoded)
 
     def _block(self, codec: int, start: int, size: int, decoded: int) -> Bytes:
         block = self.buffer[start : start + size]
         if codec == _ZSTANDARD:
-            block = zstandard_blocks(block, np.array([0]), np.array([size]), np.array([decoded]))
+            block = zstandard_blocks(block, np.array([[0, size, decoded]]))
         elif codec == _BROTLI:
             block = brotli_block(block, decoded)
         elif codec == _SNAPPY:

@@ -81,6 +81,8 @@ class ArrayRecords(RecordSource):
             return Records.of([])
         places = self._find(numbers)
         if places.counts.max() == 1:
+            if allocate is new_buffer:
+                return self._decode(numbers, places)
             offsets = offsets_of(places.decoded_sizes)
             buffer = allocate(int(offsets[-1]))  # Before decoding, as a stream may refuse so much.
             buffer[:] = self._decode(numbers, places).joined()
