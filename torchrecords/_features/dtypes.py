@@ -44,6 +44,10 @@ def cast(values: Array, element: DType) -> Array:
     """Flat `values` as `element`. One that does not fit raises RowError with its position."""
     if values.dtype == element:
         return values
+    if values.dtype.kind in "iu" and element.kind in "iu":  # The bounds alone are much faster.
+        limits = np.iinfo(element)
+        if limits.min <= int(values.min(initial=0)) and int(values.max(initial=0)) <= limits.max:
+            return values.astype(element.newbyteorder("="))
     if element == BFLOAT16:
         bits = values.astype(np.float32).view(np.uint32)
         rounded = np.where(np.isnan(values), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)

@@ -1,17 +1,19 @@
 """Which records share each pack or bucket. Only totals by group are held, nothing by record."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import arrange_groups, plan_groups
-from .._kernels.arrays import Ints, narrowed, offsets_of, runs_of, spread
+from .._kernels.arrays import Array, Ints, Words, narrowed, offsets_of, runs_of, spread
 from .._kernels.packing import SPLIT
 from .._kernels.permutation import scramble
 from .permutation import make_key
 
 _KEY = make_key("groups")
+_WINDOWS_REMEMBERED = 2  # The one in use, and the next.
 
 
 class Totals:
@@ -33,6 +35,11 @@ class Pieces(NamedTuple):
     starts: Ints
     sizes: Ints
 
+    def of_samples(self, samples: Ints) -> "Pieces":
+        counts = self.firsts[samples + 1] - self.firsts[samples]
+        rows = spread(self.firsts[samples], counts)
+        return Pieces(offsets_of(counts), *(array[rows] for array in self[1:]))
+
 
 def plan_stretch(lengths: Ints, capacity: int, method: int) -> tuple[Ints, Ints]:
     """How many records and how many samples each group has."""
@@ -47,12 +54,34 @@ class Groups:
         self._samples = Totals([samples for _, samples in stretches])
         self._capacity, self._method = capacity, method
         self.count = len(self._records.edges) - 1
+        self._recent: deque[tuple[Words, Pieces]] = deque(maxlen=_WINDOWS_REMEMBERED)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_recent": deque(maxlen=_WINDOWS_REMEMBERED)}
 
     def __len__(self) -> int:
         return int(self._samples.edges[-1])
 
     def pieces(self, numbers: Ints, epochs: Ints, lengths_at: Callable[[Ints], Ints]) -> Pieces:
-        """Arranges each group that these samples are in, once for each epoch that it is in."""
+        """A window asks for all its samples first, and then for a few from each group at a time."""
+        labels = epochs.astype(np.uint64) * np.uint64(len(self)) + numbers.astype(np.uint64)
+        for known, pieces in self._recent.copy():  # Threads look on.
+            rows = np.searchsorted(known, labels).clip(max=len(known) - 1)
+            if (known[rows] == labels).all():
+                return pieces.of_samples(rows)
+        pieces, arranged = self._planned(numbers, epochs, lengths_at)
+        if 2 * len(numbers) > arranged:
+            order = np.argsort(labels)
+            self._recent.appendleft((labels[order], pieces.of_samples(order)))
+        return pieces
+
+    def _planned(
+        self, numbers: Ints, epochs: Ints, lengths_at: Callable[[Ints], Ints]
+    ) -> tuple[Pieces, int]:
+        """Arranges each group that these samples are in, once for each epoch that it is in.
+
+        Also returns how many samples those arrangements have.
+        """
         group_of = np.searchsorted(self._samples.edges, numbers, "right") - 1
         order = np.lexsort((group_of, epochs))
         runs = np.union1d(runs_of(group_of[order]), runs_of(epochs[order]))
@@ -73,14 +102,10 @@ class Groups:
         is_wanted[wanted] = True
         shifts = np.repeat(firsts[:-1], sizes)
         if self._method == SPLIT:
-            return self._cut(records, lengths, places + shifts * self._capacity, wanted, is_wanted)
+            offsets = places + shifts * self._capacity
+            return self._cut(records, lengths, offsets, wanted, is_wanted), int(firsts[-1])
         samples = np.where(places < 0, firsts[-1], places + shifts)
-        used = np.flatnonzero(is_wanted[samples])
-        used = used[np.argsort(samples[used], kind="stable")]
-        starts, stops = np.searchsorted(samples[used], [wanted, wanted + 1])
-        rows = used[spread(starts, stops - starts)]
-        whole = lengths[rows]
-        return Pieces(offsets_of(stops - starts), records[rows], whole, np.zeros_like(whole), whole)
+        return _whole(records, lengths, samples, wanted, is_wanted), int(firsts[-1])
 
     def _arranged(
         self, lengths: Ints, sizes: Ints, counts: Ints, groups: Ints, epochs: Ints
@@ -93,7 +118,7 @@ class Groups:
         return places
 
     def _cut(
-        self, records: Ints, lengths: Ints, offsets: Ints, wanted: Ints, is_wanted: Any
+        self, records: Ints, lengths: Ints, offsets: Ints, wanted: Ints, is_wanted: Array
     ) -> Pieces:
         """`offsets` are where the records start, in a row of all the packs."""
         size, wanted_before = self._capacity, offsets_of(is_wanted)
@@ -112,3 +137,13 @@ class Groups:
         return Pieces(
             offsets_of(counts), records[chosen], lengths[chosen], starts - begins[rows], sizes
         )
+
+
+def _whole(records: Ints, lengths: Ints, samples: Ints, wanted: Ints, is_wanted: Array) -> Pieces:
+    """`samples` has the one that each record is in."""
+    used = np.flatnonzero(is_wanted[samples])
+    used = used[np.argsort(samples[used], kind="stable")]
+    starts, stops = np.searchsorted(samples[used], [wanted, wanted + 1])
+    rows = used[spread(starts, stops - starts)]
+    sizes = lengths[rows]
+    return Pieces(offsets_of(stops - starts), records[rows], sizes, np.zeros_like(sizes), sizes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._features.columns import copy_rows
 from .._features.paths import name_of, nested
-from .._kernels.arrays import Array, Ints, offsets_of
+from .._kernels.arrays import Array, Ints, offsets_of, spread
 from .._kernels.packing import SPLIT, WHOLE
 from .._order.groups import Pieces
 from .grouped import Grouped
@@ -50,26 +50,24 @@ class Packed(Grouped):
         ends = offsets_of(pieces.sizes)
         sizes = np.empty(len(packs) + count, np.int64)
         sizes[slots] = pieces.sizes
-        sizes[pieces.firsts[1:] + np.arange(count)] = length - np.diff(ends[pieces.firsts])
-        targets = offsets_of(sizes)[slots]
+        tails = pieces.firsts[1:] + np.arange(count)
+        sizes[tails] = length - np.diff(ends[pieces.firsts])
+        places = offsets_of(sizes)
+        targets, padding = places[slots], spread(places[tails], sizes[tails])
         segments = np.zeros_like(sizes)
         segments[slots] = np.arange(len(packs)) - pieces.firsts[packs] + 1
 
         def laid_out(values: Array, starts: Ints, pad: Any) -> Array:
             out = np.empty((count * length, *values.shape[1:]), values.dtype)
-            out[...] = pad
+            out[padding] = pad
             copy_rows(values, starts, pieces.sizes, targets, out)
             return out.reshape(count, length, *values.shape[1:])
 
         features = self._measured.features(records, pieces.lengths) if count else {}
+        starts = {path: own.offsets[records.picks] + pieces.starts for path, own in features.items()}
         pack = nested(
-            (
-                path,
-                laid_out(
-                    np.asarray(f.values), f.offsets[records.picks] + pieces.starts, self._pads[path]
-                ),
-            )
-            for path, f in features.items()
+            (path, laid_out(np.asarray(feature.values), starts[path], self._pads[path]))
+            for path, feature in features.items()
         )
         pack["segment_ids"] = np.repeat(segments, sizes).reshape(count, length)
         pack["positions"] = laid_out(np.arange(length), np.zeros_like(targets), 0)
