@@ -1,6 +1,7 @@
 """Columns of a source, cached by file. Making one takes a full read, unlike making an index."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,9 +13,10 @@ from .._kernels.arrays import Array, Ints, distinct, narrowed, offsets_of, rows_
 from .._sources.parallel import for_each_file
 from .._sources.source import RecordSource, SourceFile
 from .._storage.mapping import MappedFile, OverwrittenError, reading
+from .column_joined import JoinedColumn
 from .column_store import ColumnSlot, Saved
 from .columns import Varying, concatenate, interleave, take
-from .decoder import Decoder
+from .decoder import Decoder, StoredKey
 from .lookup import InMemory, Lookup, Query
 from .paths import find
 from .stored_columns import Arrays, as_declared, in_pieces, measure_stored, stored_recipe
@@ -28,12 +30,20 @@ def cached_column(source: RecordSource, decoder: Decoder, query: Query) -> Looku
     path, _ = find(nothing, query.name)
     measure = _Measure(source, decoder.only(path), query)
     recipe = decoder.recipe(path)
+    stored = None if query.steps else decoder.stored_key(path)
+    by_file = partial(_by_file, measure, recipe, stored)
+    joined = stored and JoinedColumn(source, stored, query.lengths, by_file)
+    return joined if joined and joined.exists() else by_file()
+
+
+def _by_file(measure: "_Measure", recipe: str | None, stored: StoredKey | None) -> Lookup:
+    source, _, query = measure
     if recipe is None or not len(source) or not source.files():
         return InMemory(measure(range(len(source)), _unwatched))
     recipe = (
         f"{'lengths' if query.lengths else 'values'}{' by step' if query.steps else ''} {recipe}"
     )
-    return _Cached(measure, recipe, None if query.steps else decoder.stored_key(path))
+    return _Cached(measure, recipe, stored)
 
 
 def build_stored_column(

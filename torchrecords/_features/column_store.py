@@ -13,7 +13,7 @@ from .._sources.source import SourceFile
 from .._storage.location import Location
 from .._storage.mapping import MappedFile, OverwrittenError, reading
 from .._storage.publish import published
-from .._storage.remote import download, upload
+from .._storage.remote import describe, download, upload
 from .column_file import Label, UnusableColumnError, parse_column, write_column
 
 
@@ -33,7 +33,8 @@ class ColumnSlot:
     def __init__(self, file: SourceFile, recipe: str, holds_lengths: bool) -> None:
         data, self._holds_lengths = file.location, holds_lengths
         recipe = recipe if len(recipe) < 1000 else _digest(recipe)  # It may spell out a default.
-        self._label = Label(file.fingerprint, _version(file), file.layout, file.records, recipe)
+        version = _version(file, must_be_known=not holds_lengths)
+        self._label = Label(file.fingerprint, version, file.layout, file.records, recipe)
         kind = f"{_digest(file.layout, recipe)}.column"
         copy = (data.name, file.version) if data.remote else (os.path.normpath(data.address),)
         self._cached = Location.of(f"{cache_root()}/{stem_of(data)}.{_digest(*copy)}.{kind}")
@@ -89,10 +90,10 @@ class ColumnSlot:
         return None
 
 
-def _version(file: SourceFile) -> str:
+def _version(file: SourceFile, must_be_known: bool) -> str:
     """A local file may have been edited since it was opened, and asking again is cheap."""
-    if file.location.remote:
-        return file.version
+    if file.location.remote:  # A manifest that was copied there does not know the ETags.
+        return file.version or (describe(file.location).version if must_be_known else "")
     status = os.stat(file.location.address)
     return f"{status.st_size} {status.st_mtime_ns}"
 
