@@ -1,6 +1,7 @@
 """Running the user's code on each sample: a transform, a map, or adding a mixture's source."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,25 +15,30 @@ from .._features.paths import find, length_of
 from .._formats.records import Place
 from .._kernels.arrays import Ints
 from .._views.labelled import unfit_for_label
-from .._views.rows import Pending, under
+from .._views.protocol import Keys
+from .._views.rows import Columns, Pending, under
 from .collate import as_result, batching_of
 from .columns import columns_of
 from .rows import LEFT_OUT, declared_layout, decoded, each_sample
 from .tensors import Layout, Sample
 
+_Apply = Callable[[Any, int], Any]  # From a sample and its row to the result.
+
 
 @dataclass(frozen=True)
-class _Step:
+class _Step(ABC):
     layout: Layout = field(default_factory=dict, kw_only=True)
 
     def run(self, rows: Pending) -> Iterator[Any]:
-        layout = declared_layout(rows)
-        for row, sample in enumerate(each_sample(rows.inner)):
+        # Decoding a picture empties the caches, which makes our own work between two calls many
+        # times dearer. So as much of it as can be is done for all the rows first.
+        apply, samples = self._prepared(rows), each_sample(rows.inner)
+        for row, sample in enumerate(list(samples) if type(rows.inner) is Columns else samples):
             if sample is LEFT_OUT:
                 yield sample
                 continue
             try:
-                result = self._apply(sample, rows, row, layout)
+                result = apply(sample, row)
             except RowError as error:
                 raise rows.located(error) from None
             except Exception as error:
@@ -40,8 +46,8 @@ class _Step:
                 raise
             yield result
 
-    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _prepared(self, rows: Pending) -> _Apply: ...
 
     def columns(self, rows: Pending, names: Sequence[str], others: bool) -> Column:
         rows, samples = decoded(rows), []
@@ -67,7 +73,11 @@ class _Step:
 class Transform(_Step):
     function: Callable[[Any], Any]
 
-    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
+    def _prepared(self, rows: Pending) -> _Apply:
+        layout = declared_layout(rows)
+        return lambda sample, row: self._apply(sample, layout)
+
+    def _apply(self, sample: Any, layout: Layout) -> Any:
         declared = {id(sample[key]): (sample[key], how) for key, how in batching_of(sample).items()}
         result = self.function(sample)
         if type(result) is dict:  # What is moved unchanged into a new dict is batched as declared.
@@ -92,14 +102,21 @@ class Map(_Step):
     function: Callable[..., Any]
     seed: int | None
 
-    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
-        if self.seed is None:
-            result = self.function(sample)
-        else:
-            place = int(rows.keys.epochs[row]), int(rows.keys.numbers[row])
-            seed = np.random.SeedSequence(self.seed % 2**64, spawn_key=place)
-            result = self.function(sample, np.random.Generator(np.random.PCG64(seed)))
-        return LEFT_OUT if result is None else as_result(result, layout, rows.locator(row))
+    def _prepared(self, rows: Pending) -> _Apply:
+        layout = declared_layout(rows)
+        generators = None if self.seed is None else _generators(self.seed, rows.keys)
+
+        def apply(sample: Any, row: int) -> Any:
+            result = self.function(sample, generators[row]) if generators else self.function(sample)
+            return LEFT_OUT if result is None else as_result(result, layout, rows.locator(row))
+
+        return apply
+
+
+def _generators(seed: int, keys: Keys) -> list[np.random.Generator]:
+    places = zip(keys.epochs.tolist(), keys.numbers.tolist(), strict=True)
+    seeds = (np.random.SeedSequence(seed % 2**64, spawn_key=place) for place in places)
+    return [np.random.Generator(np.random.PCG64(own)) for own in seeds]
 
 
 @dataclass(frozen=True)
@@ -107,7 +124,10 @@ class Label(_Step):
     key: str
     number: int
 
-    def _apply(self, sample: Any, rows: Pending, row: int, layout: Layout) -> Any:
+    def _prepared(self, rows: Pending) -> _Apply:
+        return self._apply
+
+    def _apply(self, sample: Any, row: int) -> Any:
         if problem := unfit_for_label(sample, self.key):
             raise RowError(row, problem)
         labelled = sample.copy()
