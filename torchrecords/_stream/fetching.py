@@ -39,6 +39,9 @@ class Fetcher:
         self._budget = budget * min(1, _THREADS_AT_FULL_SIZE / max(1, pool.size))
         has_runs = all(leaf.source.has_runs for leaf in leaves)
         self._most = _MOST_SAMPLES if has_runs else _MOST_WHOLE_FILES
+        # Spans only refer to their frames, and so keep those alive after their window has gone.
+        if view.cost().grain:
+            self._most = min(self._most, int(_MOST_BYTES / max(1, view.cost().sample_bytes)))
         # A batch of spans may need far more than it keeps, and is then put together from pieces.
         self._least = 1 if view.cost().grain else batch
         self._sample_bytes: float | None = None  # Stored or decoded, in the latest fetch.

@@ -48,11 +48,15 @@ class LaneReader:
             else:
                 jobs = self._jobs_from_files(fetcher, first)
             fetches = fetcher.results(jobs)
-            if not has_work:
+            if has_work:
+                pieces = _cut(fetches, size if self.batched else _SINGLE_SAMPLES_AT_ONCE)
+                yield from self._worked_ahead(pieces, pool)
+            else:
                 yield from map(self._finish, _cut(fetches, size))
-                return
-            pieces = _cut(fetches, size if self.batched else _SINGLE_SAMPLES_AT_ONCE)
-            yield from self._worked_ahead(pieces, pool)
+            # glibc gives a new thread the heap of the last that ended. In this order each pool gets
+            # its own back in the next epoch; otherwise all heaps grow to the size of a window.
+            for idle in reversed(pools):
+                close([idle])
         finally:
             close(pools)
 
