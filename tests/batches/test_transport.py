@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import DataLoader, default_collate
 
 import torchrecords as tr
-from tests.support import numbered, plain, python
+from tests.support import documents, numbered, plain, python
 
 ROW = 4096  # Numbers in a record: 32 KiB, half of what a pipe holds.
 Pair = collections.namedtuple("Pair", "first second")
@@ -42,6 +42,7 @@ LOADERS = {
     "RecordLoader": lambda rows, **options: tr.RecordLoader(
         tr.IterableRecordDataset(rows, 6), **options
     ),
+    "map-style": lambda rows, **options: DataLoader(rows, 6, **options),
     "stream": lambda rows, **options: DataLoader(
         tr.IterableRecordDataset(rows, 6), None, **options
     ),
@@ -56,6 +57,8 @@ def awkward_values():
         "with gaps": grid[:, ::2, 5],
         "expanded": torch.arange(3).expand(4, 3),
         "channels last": grid.contiguous(memory_format=torch.channels_last),
+        "an integer": torch.tensor(3),
+        "negated": torch.tensor([1 + 2j]).conj().imag,
         "scalar": torch.tensor(1.5, dtype=torch.bfloat16),
         "one of a column": grid[:1, 0, 0, 0],
         "booleans": grid % 3 == 0,
@@ -155,7 +158,7 @@ def test_a_worker_uses_its_memory_again(make_loader, rows):
     (worker,) = set(multiprocessing.active_children()) - before
     parents = memory_files(os.getpid())
     (size,) = [size for inode, size in memory_files(worker.pid).items() if inode not in parents]
-    assert size < 4 * (6 * 8 * ROW)
+    assert size <= 21 * (6 * 8 * ROW)  # At most an epoch's worth, of three.
 
 
 KILLED = """
@@ -193,6 +196,33 @@ def test_a_killed_worker_is_an_error_and_leaves_no_file(tmp_path, numbers):
     assert list(temporary.iterdir()) == []
 
 
+ORPHANED = """
+import multiprocessing, os, signal, sys
+from pathlib import Path
+import torchrecords as tr
+
+dataset = tr.FixedLengthRecordDataset(sys.argv[1], int(sys.argv[2]), dtype="<i8")
+batches = iter(tr.RecordLoader(tr.IterableRecordDataset(dataset, 6), num_workers=2))
+kept = [next(batches) for _ in range(4)]
+for process in [os.getpid(), *(child.pid for child in multiprocessing.active_children())]:
+    print(Path(f"/proc/{process}/maps").read_text(), flush=True)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+@linux_only
+def test_a_killed_parent_leaves_no_worker_and_no_named_memory(tmp_path, numbers):
+    """The workers hold the output open, so the result comes only once they have ended."""
+    (temporary := tmp_path / "temporary").mkdir()
+    env = {"TMPDIR": str(temporary)}
+    result = python("-c", ORPHANED, tmp_path / "data", 8 * ROW, env=env, check=False)
+    assert result.returncode == -signal.SIGKILL
+    assert "memfd:torchrecords" in result.stdout
+    shared = [line for line in result.stdout.splitlines() if "/dev/shm/" in line]
+    assert all("/dev/shm/sem." in line and line.endswith("(deleted)") for line in shared)
+    assert list(temporary.iterdir()) == []
+
+
 def test_pinning_keeps_the_structure_and_the_values(tmp_path, monkeypatch):
     """torch's pinning thread receives the batches. A copy stands in for the accelerator."""
     pinned = []
@@ -207,7 +237,8 @@ def test_pinning_keeps_the_structure_and_the_values(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
     monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
     monkeypatch.setattr(torch.accelerator, "set_device_index", lambda index: None)
-    stream = tr.IterableRecordDataset(numbered(tmp_path / "data", 2000), 1000)
+    stream = tr.IterableRecordDataset(documents(tmp_path / "data", [1, 2] * 1000), 1000)
     batches = list(tr.RecordLoader(stream, num_workers=1, pin_memory=True))
     assert plain(batches) == plain(list(stream))
-    assert [id(batch["id"]) for batch in batches] == list(map(id, pinned))
+    tensors = [(one["id"], one["tokens"].values, one["tokens"].offsets) for one in batches]
+    assert {id(tensor) for three in tensors for tensor in three} == set(map(id, pinned))

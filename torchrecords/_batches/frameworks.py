@@ -3,7 +3,7 @@
 None imports the trainer that it is for. Where one offers no hook, we look for it among our callers.
 """
 
-# ruff: noqa: SLF001 (what the frameworks keep private is read here, and nowhere else)
+# ruff: noqa: SLF001, RUF100 (what the frameworks keep private is read here)
 
 import inspect
 import re

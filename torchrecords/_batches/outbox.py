@@ -82,11 +82,11 @@ class _FileInProc(NamedTuple):
     """In place of DupFd, which takes a handshake over a socket that a kill leaves in /tmp."""
 
     path: str
-    status: os.stat_result
+    identity: tuple[int, int]
 
     @classmethod
     def of(cls, descriptor: int) -> "_FileInProc | None":
-        handle = cls(f"/proc/{os.getpid()}/fd/{descriptor}", os.fstat(descriptor))
+        handle = cls(f"/proc/{os.getpid()}/fd/{descriptor}", _identity(descriptor))
         try:
             os.close(handle.detach())
             os.readlink(f"/proc/{os.getppid()}/cwd")  # Takes the right that the parent will need.
@@ -96,7 +96,12 @@ class _FileInProc(NamedTuple):
 
     def detach(self) -> int:
         descriptor = os.open(self.path, os.O_RDWR)
-        if not os.path.samestat(os.fstat(descriptor), self.status):
+        if _identity(descriptor) != self.identity:
             os.close(descriptor)
             raise ProcessLookupError(f"{self.path} is another process's file")
         return descriptor
+
+
+def _identity(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_dev, status.st_ino

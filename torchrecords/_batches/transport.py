@@ -22,6 +22,7 @@ from .frameworks import collate_in_private_memory, worker_result_queue
 from .outbox import Outbox, receive
 
 _WRITTEN_AT_ONCE = select.PIPE_BUF - 128  # To a pipe, with room for the queue's framing.
+_COMMON = {torch.uint8, torch.int32, torch.int64, torch.float32, torch.bool}
 
 
 def speed_up_worker() -> None:
@@ -33,28 +34,30 @@ def speed_up_worker() -> None:
 @cache
 def _take_over_queue(process: int) -> None:
     if queue := worker_result_queue():
-        queue.put = _Sender(queue.put)
+        put = queue.put
+        queue.put = lambda result: put(packed(result)[0])
         collate_in_private_memory()
 
 
-class _Sender:
-    def __init__(self, put: Callable[[Any], None]) -> None:
-        self._put = put
-        self._outbox: Outbox | None = None
+def packed(value: Any) -> tuple[object, int]:
+    """Something small that a worker's parent unpickles as `value` is now, and the bytes it took.
 
-    def __call__(self, result: Any) -> None:
-        try:
-            pieces = _pickled(result)
-        except Exception as error:  # The queue's own thread would leave the loop waiting.
-            pieces = _pickled(_Call(_refuse, (repr(error),)))
-        self._put(self._wrapped(pieces))
+    What is packed must be unpickled in the same order.
+    """
+    try:
+        pieces = _pickled(value)
+    except Exception as error:  # The queue's own thread would leave the loop waiting.
+        pieces = _pickled(_Call(_refuse, (repr(error),)))
+    size = sum(map(len, pieces))
+    if size > _WRITTEN_AT_ONCE:
+        with suppress(OSError):  # Out of descriptors or of memory. The pipe always works.
+            return _Call(receive, _outbox(os.getpid()).put(pieces)), size
+    return _Call(pickle.loads, (b"".join(pieces),)), size
 
-    def _wrapped(self, pieces: list[memoryview]) -> "_Call":
-        if sum(map(len, pieces)) > _WRITTEN_AT_ONCE:
-            with suppress(OSError):  # Out of descriptors or of memory. The pipe always works.
-                self._outbox = self._outbox or Outbox()
-                return _Call(receive, self._outbox.put(pieces))
-        return _Call(pickle.loads, (b"".join(pieces),))
+
+@cache
+def _outbox(process: int) -> Outbox:
+    return Outbox()
 
 
 def _refuse(reason: str) -> None:
@@ -100,6 +103,9 @@ class _Pickler(ForkingPickler):
         if value.requires_grad or value.is_quantized or value.is_nested:
             return NotImplemented
         # Not by its storage, which may hold many batches.
+        if value.dtype in _COMMON and value.is_contiguous() and value.numel():
+            array = value.numpy(force=True)  # NumPy takes a fraction of the time of torch's views.
+            return _tensor_from, (pickle.PickleBuffer(array.data), array.dtype.char, array.shape)
         dense = value.resolve_conj().resolve_neg()
         if not dense.is_contiguous():
             dense = dense.clone()  # Closes any gaps, and keeps an order such as channels-last.
@@ -109,6 +115,10 @@ class _Pickler(ForkingPickler):
 def _bytes_of(dense: torch.Tensor) -> pickle.PickleBuffer:
     flat = dense.as_strided([dense.numel()], [1])
     return pickle.PickleBuffer(flat.view(torch.uint8).numpy().data)
+
+
+def _tensor_from(memory: bytearray, dtype: str, shape: tuple[int, ...]) -> torch.Tensor:
+    return torch.from_numpy(np.ndarray(shape, dtype, memory))
 
 
 def _tensor_over(

@@ -15,14 +15,11 @@ from .._batches.frameworks import (
 )
 from .._order.plan import Progress
 from .._order.position import Position, Step
+from .bundles import Bundler, as_it_is
 from .iterable import IterableRecordDataset, shared_with_loaders
 from .rank import Rank
 
 _iteration_numbers = itertools.count()
-
-
-def _as_it_is(batch: Any) -> Any:
-    return batch
 
 
 class RecordLoader(DataLoader[Any]):
@@ -49,16 +46,18 @@ class RecordLoader(DataLoader[Any]):
                 )
         if not dataloader_options.get("in_order", True):
             raise ValueError("RecordLoader needs in_order=True, or a count is not a position.")
-        dataloader_options["collate_fn"] = dataloader_options.get("collate_fn") or _as_it_is
+        dataloader_options["collate_fn"] = dataloader_options.get("collate_fn") or as_it_is
         super().__init__(stream, batch_size=None, num_workers=num_workers, **dataloader_options)
         self._epochs, self._cursors = shared_with_loaders(stream)
         self._cursor = self._cursors.add(max(1, num_workers))
         self._live: set[int] = set()  # Iterations that have yielded and can go on.
         self._served = -1  # The iteration that workers were last started for.
+        self._bundler = Bundler()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts where this loader stands, and shares no iteration or worker with it."""
-        return {**vars(self), "_cursor": self._cursor.copy(), "_live": set(), "_iterator": None}
+        own = {"_cursor": self._cursor.copy(), "_live": set(), "_bundler": Bundler()}
+        return {**vars(self), **own, "_iterator": None}
 
     @property
     def epoch(self) -> int:
@@ -131,7 +130,13 @@ class RecordLoader(DataLoader[Any]):
     def _batches(self, iteration: int, start: Progress, rank: Rank) -> Iterator[Any]:
         self._served = iteration
         with self._starting_at(start, rank):
-            return super().__iter__()
+            if not self.num_workers:
+                return super().__iter__()
+            return self._bundler.batches(self, super().__iter__)
+
+    def _get_iterator(self) -> Any:
+        """DataLoader calls this for each iteration, or only once if its workers persist."""
+        return self._bundler.start_workers(self) if self.num_workers else super()._get_iterator()
 
     def _starting_at(self, start: Progress, rank: Rank) -> AbstractContextManager[None]:
         self._cursor.start.set((start, rank))
