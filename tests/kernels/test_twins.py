@@ -42,12 +42,14 @@ def test_mutated_inputs_meet_the_fuzzers_checks(name):
 
 @pytest.mark.parametrize("parse", [native.parse_examples, examples.parse_examples])
 @pytest.mark.parametrize("most_bits", [7, 14, 21, 28, 29, 64])
-def test_varints_of_every_width_decode_at_every_alignment(parse, most_bits):
+@pytest.mark.parametrize("after", [b"", b"\xff" * 70, b"\x01" * 70], ids=len)  # Vectors look there.
+def test_varints_of_every_width_decode_at_every_alignment(parse, most_bits, after):
     rng = random.Random(most_bits)
     for count in range(90):
         values = [rng.getrandbits(rng.randint(1, most_bits)) for _ in range(count)]
-        data = exact(example(x=values))
-        ((flat, counts, _),) = parse(data, ints(0), ints(len(data)), (Wanted(1, b"x", 3),))
+        record = example(x=values)
+        data = exact(record + after)
+        ((flat, counts, _),) = parse(data, ints(0), ints(len(record)), (Wanted(1, b"x", 3),))
         assert np.frombuffer(flat, np.uint64).tolist() == values
         assert np.frombuffer(counts, np.int64).tolist() == [count]
 

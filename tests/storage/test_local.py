@@ -3,22 +3,16 @@
 import os
 import pickle
 import signal
-import textwrap
 import threading
 from pathlib import Path
 
 import pytest
 
 import torchrecords as tr
-from tests.support import everything, framed, needs_native, python, write
+from tests.support import everything, framed, needs_native, script, write
 
 PAYLOADS = [b"%08d" % number for number in range(20_000)]
 SCATTERED = list(range(0, len(PAYLOADS), 97))
-
-
-def script(text, *arguments, **options):
-    program = "import os, sys, torchrecords as tr\n" + textwrap.dedent(text)
-    return python("-c", program, *arguments, **options)
 
 
 def is_mapped(path):

@@ -12,7 +12,9 @@ from .examples import parse_examples
 from .frames import find_header, seal_frames, walk_frames
 from .highway import hash_ranges
 from .inflater import BlockInflater
+from .jpeg_scan import crop_scan
 from .keys import find_keys
+from .large import read_large_frames
 from .mapping import Mapping
 from .packing import arrange_groups, plan_groups
 from .permutation import permute_in_place
@@ -25,12 +27,14 @@ __all__ = [
     "Mapping",
     "arrange_groups",
     "copy_ranges",
+    "crop_scan",
     "find_header",
     "find_keys",
     "hash_ranges",
     "parse_examples",
     "permute_in_place",
     "plan_groups",
+    "read_large_frames",
     "read_ranges",
     "read_varints",
     "resize_pixels",

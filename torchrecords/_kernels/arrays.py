@@ -26,7 +26,7 @@ def view_of(buffer: Buffer) -> memoryview:
 def offsets_of(sizes: Ints) -> Ints:
     """Where pieces of these sizes start when laid back to back, and where the last one ends."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, 0, np.int64, offsets[1:])  # Half the overhead of np.cumsum.
     return offsets
 
 

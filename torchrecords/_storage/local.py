@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import printable
 from .._kernels import read_ranges
-from .._kernels.arrays import Bytes
+from .._kernels.arrays import Bytes, Ints
 from .._kernels.ranges import MANY_READS, RESTAMPED
 from .base import Job, Ranges, StoredFile, changed
 from .descriptors import Descriptor, Keeper, are_scarce
@@ -90,7 +90,7 @@ def read_local(files: Sequence[LocalFile], ranges: Ranges, out: Bytes) -> None:
     """Put ranges into `out`. They are sorted by file, and every file has some."""
     first = 0
     while first < len(files):
-        held = _open_some(files, first)
+        held = open_some(files, first)
         stop = first + len(held)
         if len(held) == len(files):
             _read_open(files, held, ranges, out)
@@ -101,7 +101,7 @@ def read_local(files: Sequence[LocalFile], ranges: Ranges, out: Bytes) -> None:
         first = stop
 
 
-def _open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
+def open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
     """As many files from the `first` on as there are descriptors for, and one at least."""
     held = [files[first].open()]
     for number in range(first + 1, len(files)):
@@ -109,6 +109,12 @@ def _open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
             break
         held.append(files[number].open())
     return held
+
+
+def table_of(files: Sequence[LocalFile], held: list[Descriptor]) -> Ints:
+    """Open files, as the kernels take them."""
+    pairs = zip(files, held, strict=True)
+    return np.array([(descriptor.number, *file.stamp) for file, descriptor in pairs], np.int64)
 
 
 def _read_open(
@@ -123,7 +129,7 @@ def _read_open(
                 descriptor.note_scattered_read(file.size)
     mappings = tuple([descriptor.mapping for descriptor in held])
     for _ in range(len(files) + 2):  # Each file may turn out to be merely touched, once.
-        table = np.array([(descriptor.number, *file.stamp) for file, descriptor in pairs], np.int64)
+        table = table_of(files, held)
         failed, error = read_ranges(table, *ranges, out, mappings, asked)
         if failed < 0:
             return

@@ -26,6 +26,7 @@ ONE_PASS = [
     tuple(examples.Wanted(1, key, 1 + (turn + n) % 3, 2) for n, key in enumerate(KEYS))
     for turn in range(3)
 ]
+AFTER = b"", b"\xff" * 64, bytes(64)  # Varints take vector instructions where bytes follow them.
 BETWEEN_RECORDS = b"\xfe\xfe"
 DECODERS = [
     ExampleDecoder(
@@ -43,8 +44,8 @@ def check(data):
     # It remembers the previous record's keys, and takes back half a row when it gives up.
     sizes = np.array([len(piece) for piece in data.split(BETWEEN_RECORDS)])
     starts = offsets_of(sizes + len(BETWEEN_RECORDS))[:-1]
-    for wanted in ONE_PASS:
-        _compare(Records(records.buffer, starts, sizes), wanted)
+    for wanted, after in zip(ONE_PASS, AFTER[len(data) % 3 :] + AFTER, strict=False):
+        _compare(Records(exact(data + after), starts, sizes), wanted)
     ranges = records.buffer, records.starts, records.sizes
     assert native.find_keys(*ranges) == keys.find_keys(*ranges)
     try:

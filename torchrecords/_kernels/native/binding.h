@@ -49,6 +49,17 @@ static inline int64_t check_ranges(Ranges *ranges, const Py_buffer *source, cons
     return total;
 }
 
+/* As check_ranges, for the arguments (which, starts, sizes, targets, out). */
+static inline bool check_gather(Ranges *ranges, const Py_buffer *views, const Span *limits,
+                                size_t sources) {
+    Span out = span_of(views + 4);
+    if (check_ranges(ranges, NULL, views + 3, views + 2, &out, 1) < 0 ||
+        check_ranges(ranges, views, views + 1, views + 2, limits, sources) < 0)
+        return false;
+    ranges->target = views[3].buf;
+    return true;
+}
+
 static inline void free_instance(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     PyObject_Free(self);

@@ -46,7 +46,11 @@ static inline Outcome append_values(Column *column, Span buffer, Span body) {
         return append(values, range, sizeof range);
     }
     TRY(reserve(values, (size + VARINT_SLACK) * 8));
-    int64_t count = decode_varints_in(buffer, body, (int64_t *)(values->data + values->size));
+    int64_t *out = (int64_t *)(values->data + values->size), count = 1;
+    if (size == 1 && *body.at < 0x80) /* A label, mostly. */
+        *out = *body.at;
+    else
+        count = decode_varints_in(buffer, body, out);
     if (count < 0) return MALFORMED;
     values->size += (size_t)count * 8;
     return PARSED;

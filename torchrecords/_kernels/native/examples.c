@@ -140,6 +140,9 @@ static Outcome parse_records(Batch *batch, Ranges records, size_t *row) {
     }
     bool may_be_canonical = sections == CONTEXT && keys_differ;
     for (*row = 0; *row < records.count; ++*row) {
+        size_t ahead = *row + LOOK_AHEAD;
+        if (ahead < records.count)
+            prefetch(batch->buffer.at + records.start[ahead], records.size[ahead]);
         const uint8_t *start = batch->buffer.at + records.start[*row];
         Span record = {start, start + records.size[*row]};
         if (!may_be_canonical || !parse_canonical(batch, record, *row))

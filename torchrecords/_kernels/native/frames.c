@@ -1,10 +1,8 @@
 /* TFRecord framing: uint64 length, masked CRC of the length, payload, masked CRC of the payload. */
 #include "kernels.h"
 
-#define HEADER 12
-#define FRAMING 16
+#define FRAMING (HEADER + FOOTER)
 #define MAX_RECORD 0x7fffffffu
-#define MASK_DELTA 0xa282ead8u
 #define SEAL 0x9be09babu
 
 /* A CRC of fixed length is affine: that of eight zeros, XOR one table entry for each byte.
@@ -29,13 +27,6 @@ static inline uint64_t stored_length(const uint8_t *header) {
     uint64_t length;
     memcpy(&length, header, 8);
     return length;
-}
-
-static inline uint32_t stored_crc(const uint8_t *at) {
-    uint32_t masked;
-    memcpy(&masked, at, 4);
-    masked -= MASK_DELTA;
-    return masked << 15 | masked >> 17;
 }
 
 static inline bool is_header(const uint8_t *at) {

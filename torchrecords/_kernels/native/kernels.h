@@ -20,6 +20,14 @@ typedef struct {
 
 static inline size_t span_size(Span span) { return (size_t)(span.end - span.at); }
 
+/* A loop over scattered ranges asks for the start of each this many turns early. */
+#define LOOK_AHEAD 8
+
+static inline void prefetch(const uint8_t *start, int64_t size) {
+    for (int64_t line = 0; line < size && line < 256; line += 64) __builtin_prefetch(start + line);
+    if (size) __builtin_prefetch(start + size - 1);
+}
+
 /* A function marked AVX2 may be called only where has_avx2(). Building with -DPORTABLE leaves them
  * out, so that their fallbacks can be tested on any processor. */
 #if defined(__x86_64__) && !defined(PORTABLE)
@@ -29,6 +37,16 @@ static inline bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
 #endif
 
 /* frames.c */
+
+enum { HEADER = 12, FOOTER = 4 }; /* bytes before and after a payload */
+
+/* A CRC that a frame holds, unmasked. */
+static inline uint32_t stored_crc(const uint8_t *at) {
+    uint32_t masked;
+    memcpy(&masked, at, 4);
+    masked -= 0xa282ead8u;
+    return masked << 15 | masked >> 17;
+}
 
 void init_frames(void);
 size_t walk_frames(Span data, int64_t *starts, size_t capacity, int64_t *stop);
@@ -69,6 +87,7 @@ typedef struct {
 
 #define RESTAMPED (-1)
 
+bool is_unchanged(const OpenFile *file, int *error);
 int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error);
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out);
 

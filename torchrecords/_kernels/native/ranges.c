@@ -17,11 +17,6 @@
 #define MANY_READS 32
 #define SMALL_READ (16 << 10) /* bytes: past this, the copy costs more than the system call */
 #define PROBES 8
-#define LOOK_AHEAD 8
-
-static inline void prefetch(const uint8_t *start, int64_t size) {
-    for (int64_t line = 0; line < size && line < 256; line += 64) __builtin_prefetch(start + line);
-}
 
 static bool read_exactly(Read read, int *error) {
     while (read.size > 0) {
@@ -35,7 +30,7 @@ static bool read_exactly(Read read, int *error) {
     return true;
 }
 
-static bool is_unchanged(const OpenFile *file, int *error) {
+bool is_unchanged(const OpenFile *file, int *error) {
     struct stat now;
     if (fstat((int)file->descriptor, &now) < 0) {
         *error = errno;
@@ -138,8 +133,11 @@ void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out) {
         size_t ahead = i + LOOK_AHEAD;
         if (ahead < ranges.count)
             prefetch(sources[ranges.source[ahead]].at + ranges.start[ahead], ranges.size[ahead]);
-        if (ranges.size[i] > 0)
-            memcpy(out + ranges.target[i], sources[ranges.source[i]].at + ranges.start[i],
-                   (size_t)ranges.size[i]);
+        if (ranges.size[i] == 0) continue;
+        const uint8_t *from = sources[ranges.source[i]].at + ranges.start[i];
+        if (ranges.size[i] == 16) /* An index's entry, for which a call costs more than the copy. */
+            memcpy(out + ranges.target[i], from, 16);
+        else
+            memcpy(out + ranges.target[i], from, (size_t)ranges.size[i]);
     }
 }

@@ -1,16 +1,6 @@
 /* The Python face of ranges.c. */
 #include "binding.h"
 
-/* As check_ranges, for the arguments (which, starts, sizes, targets, out). */
-static bool check_gather(Ranges *ranges, const Py_buffer *views, const Span *limits, size_t sources) {
-    Span out = span_of(views + 4);
-    if (check_ranges(ranges, NULL, views + 3, views + 2, &out, 1) < 0 ||
-        check_ranges(ranges, views, views + 1, views + 2, limits, sources) < 0)
-        return false;
-    ranges->target = views[3].buf;
-    return true;
-}
-
 /* The regions stay mapped while the GIL is released, as nobody can change the tuple. */
 static const Region **regions_in(PyObject *mappings, size_t count) {
     const Region **regions = PyMem_Calloc(count + 1, sizeof *regions);

@@ -53,45 +53,50 @@ void init_varints(void) {
                 lanes_for[starts][filled++] = (uint8_t)(byte + i);
 }
 
-/* Writes eight values: those that start where `starts` says, then zeros. Fails if one of them has
+/* Writes eight values: those that start where `starts` says, then zeros. None of them may have
  * more than four bytes. */
-AVX2 static inline bool decode_step(__m128i bytes, unsigned starts, int64_t *out) {
+AVX2 static inline int64_t *decode_step(const uint8_t *at, unsigned starts, int64_t *out) {
     const __m256i high_bits = _mm256_set1_epi8((char)0x80);
-    __m256i lanes = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bytes),
-                                        _mm256_load_si256((const __m256i *)lanes_for[starts]));
+    __m256i bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)at));
+    __m256i lanes = _mm256_shuffle_epi8(bytes, _mm256_load_si256((const __m256i *)lanes_for[starts]));
     __m256i stops = _mm256_andnot_si256(lanes, high_bits);
-    if (_mm256_movemask_epi8(_mm256_cmpeq_epi32(stops, _mm256_setzero_si256()))) return false;
-    __m256i to_first_stop = _mm256_xor_si256(stops, _mm256_sub_epi32(stops, _mm256_set1_epi32(1)));
-    __m256i septets = _mm256_andnot_si256(high_bits, _mm256_and_si256(lanes, to_first_stop));
+    __m256i before_first_stop = _mm256_add_epi32(stops, _mm256_set1_epi32(-1));
+    __m256i septets = _mm256_and_si256(_mm256_andnot_si256(high_bits, lanes), before_first_stop);
     __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi16((short)0x8001), septets); /* 1, 2^7 */
     __m256i values = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x40000001));        /* 1, 2^14 */
     __m256i *to = (__m256i *)out;
     _mm256_storeu_si256(to, _mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)));
     _mm256_storeu_si256(to + 1, _mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)));
-    return true;
+    return out + __builtin_popcount(starts);
+}
+
+/* A bit for each of 32 bytes, set where a value goes on. */
+AVX2 static inline uint64_t high_bits_at(const uint8_t *at) {
+    return (uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const __m256i *)at));
 }
 
 /* Steps eight bytes at a time whatever they hold, so that no step waits for the one before. Leaves
- * the rest to the portable loop near the end of the buffer, or at a value of more than four bytes. */
-AVX2 static int64_t decode_avx2(Span run, const uint8_t *limit, int64_t *out) {
-    int64_t count = 0;
-    unsigned at_start = 1;
-    for (; limit - run.at >= 16; run.at += 8) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)run.at);
-        unsigned ends = ~(unsigned)_mm_movemask_epi8(bytes) & 0xff;
-        unsigned starts = (ends << 1 | at_start) & 0xff;
-        if (span_size(run) <= 8) {
-            starts &= (1u << span_size(run)) - 1;
-            if (decode_step(bytes, starts, out + count)) return count + __builtin_popcount(starts);
-            break;
+ * the rest to the portable loop near the end of the buffer, or near a value of over four bytes. */
+AVX2 static int64_t decode_avx2(Span run, const uint8_t *limit, int64_t *first) {
+    int64_t *out = first;
+    uint64_t at_start = 1;
+    for (; limit - run.at >= 64; run.at += 32) {
+        uint64_t going_on = high_bits_at(run.at) | high_bits_at(run.at + 32) << 32;
+        size_t size = span_size(run);
+        uint64_t starts = (~going_on << 1 | at_start) & ((1ull << (size < 32 ? size : 32)) - 1);
+        uint64_t two_going_on = going_on & going_on >> 1;
+        if (starts & two_going_on & two_going_on >> 2) break;
+        if (size <= 32) {
+            for (; starts; starts >>= 8, run.at += 8) out = decode_step(run.at, starts & 0xff, out);
+            return out - first;
         }
-        if (!decode_step(bytes, starts, out + count)) break;
-        count += __builtin_popcount(starts);
-        at_start = ends >> 7;
+        for (int done = 0; done < 32; done += 8)
+            out = decode_step(run.at + done, starts >> done & 0xff, out);
+        at_start = ~going_on >> 31 & 1;
     }
     /* A value that began in the last step is decoded already, and ends within three bytes. */
     while (!at_start) at_start = *run.at++ < 0x80;
-    return decode_portably(run, limit, out, count);
+    return decode_portably(run, limit, first, out - first);
 }
 #else
 void init_varints(void) {}
