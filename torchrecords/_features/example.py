@@ -19,24 +19,22 @@ from .._kernels.examples import (
     INT64_LIST,
     Wanted,
 )
-from .columns import Varying, objects, row_holding
+from .._sources.large import bytes_in
+from .columns import Varying, objects, row_holding, stretches
 from .decoder import Decoder, Path, StoredKey
 from .dtypes import KIND_NAMES, convert, from_bytes
+from .explain import MissingError, advising, explained
 from .serialized import deserialize
 from .shapes import column_of, wildcards
 from .spec import Feature, Layout
-from .survey import key_bytes, kinds_in
+from .survey import key_bytes
 
 _STORED = {BYTES_LIST: "<i8", FLOAT_LIST: "<f4", INT64_LIST: "<i8"}
-_MOST_KEYS_LISTED = 50
+_PATH_TO_BYTES = bytes([CONTEXT, 1, 2, BYTES_LIST, 1])  # The map, an entry, its Feature, a value.
 NOT_AN_EXAMPLE = (
     "its payload is not an Example or a SequenceExample. Leave out features= to get each record's "
     "bytes, and parse them in transform=."
 )
-
-
-class _MissingError(RowError):
-    pass
 
 
 class ExampleDecoder(Decoder):
@@ -59,6 +57,9 @@ class ExampleDecoder(Decoder):
                 expected = 1 if layout.is_packed else min(layout.row_size, 2**31)
                 wanted.append(Wanted(section, key, layout.kind, expected))
         self._wanted = tuple(wanted)
+        in_bytes = [layout for layout in self._layouts.values() if layout.kind == BYTES_LIST]
+        if in_bytes and not any(layout.is_packed for layout in in_bytes):
+            self.path_to_bytes = _PATH_TO_BYTES
 
     def _check(self, section: int, name: str, feature: Feature) -> None:
         if not isinstance(name, str) or not isinstance(feature, Feature):
@@ -102,7 +103,7 @@ class ExampleDecoder(Decoder):
     def __call__(self, records: Records) -> dict[str, Any]:
         parsed = parse_examples(records.buffer, records.starts, records.sizes, self._wanted)
         if isinstance(parsed, int):
-            raise RowError(parsed, _advising(NOT_AN_EXAMPLE, self._remedy))
+            raise RowError(parsed, advising(NOT_AN_EXAMPLE, self._remedy))
         columns = {}
         for (name, layout), wanted, (flat, per_row, per_record) in zip(
             self._layouts.items(), self._wanted, parsed, strict=True
@@ -118,7 +119,7 @@ class ExampleDecoder(Decoder):
                     steps = np.frombuffer(per_record, "<i8")
                     columns[name] = _sequence(layout, records, values, counts, steps)
             except RowError as error:
-                raise _explained(error, wanted, records, self._remedy) from None
+                raise explained(error, wanted, records, self._remedy) from None
         return columns
 
 
@@ -126,7 +127,7 @@ def _sequence(
     layout: Layout, records: Records, values: Array, counts: Ints, steps: Ints
 ) -> Varying:
     if layout.fill is None and (steps == ABSENT).any():
-        raise _MissingError(int(steps.argmin()), "")
+        raise MissingError(int(steps.argmin()), "")
     offsets = offsets_of(np.maximum(steps, 0))
     try:
         return Varying(_column(layout, records, values, counts), offsets, layout.feature.pad)
@@ -138,6 +139,8 @@ def _sequence(
 
 def _column(layout: Layout, records: Records, values: Array, counts: Ints) -> Array | Varying:
     """One row for each of `counts`: a record, or a step of one."""
+    if not layout.varies and not layout.is_packed and _are_all(counts, layout.row_size):
+        return _full_rows(layout, records, values, counts)
     absent, shapes = None, None
     if len(counts) and counts.min() < 0:
         absent = _absent_rows(layout, counts)
@@ -150,20 +153,28 @@ def _column(layout: Layout, records: Records, values: Array, counts: Ints) -> Ar
         elif layout.feature.raw:
             values, counts = _from_raw(layout, stored, counts)
         else:
-            values = objects(stored.payloads())
+            values = objects(bytes_in(records, stored.starts, stored.sizes))
     _require_counts(layout, counts, absent)
-    try:
-        values = _as_declared(layout, values)
-    except RowError as error:
-        raise RowError(row_holding(offsets_of(counts), error.row), error.problem) from None
+    values = _as_declared(layout, values, counts)
     if absent is not None and (fill := layout.fill) is not None:
         if fill.size:
-            places = np.repeat(offsets_of(counts)[:-1][absent], fill.size)
-            values = np.insert(values, places, np.tile(fill.ravel(), absent.sum()))
+            starts = np.where(absent, len(values), offsets_of(counts)[:-1])
             counts = np.where(absent, fill.size, counts)
+            values = stretches(np.concatenate([values, fill.ravel()]), starts, counts)
         if shapes is not None:
             shapes[absent] = fill.shape
     return _shaped(layout, values, counts, shapes)
+
+
+def _are_all(counts: Ints, count: int) -> bool:
+    """Just after a batch has swept the caches, NumPy's ufuncs take many times as long as this."""
+    return count < 2**63 and counts.tobytes() == count.to_bytes(8, "little") * len(counts)
+
+
+def _full_rows(layout: Layout, records: Records, values: Array, counts: Ints) -> Array:
+    if layout.kind == BYTES_LIST:
+        values = objects(bytes_in(records, values[::2].copy(), values[1::2].copy()))
+    return _as_declared(layout, values, counts).reshape(len(counts), *layout.row_shape)
 
 
 def _shaped(layout: Layout, values: Array, counts: Ints, shapes: Ints | None) -> Array | Varying:
@@ -193,7 +204,7 @@ def _absent_rows(layout: Layout, counts: Ints) -> Array:
             row, f"holds {found}, not {KIND_NAMES[layout.kind]}. Give its Feature the dtype {hint}."
         )
     if layout.fill is None:
-        raise _MissingError(int(counts.argmin()), "")
+        raise MissingError(int(counts.argmin()), "")
     return np.asarray(counts == ABSENT)
 
 
@@ -225,39 +236,19 @@ def _require_counts(layout: Layout, counts: Ints, absent: Array | None) -> None:
         )
 
 
-def _as_declared(layout: Layout, values: Array) -> Array:
-    if layout.feature.dtype is str:
-        for at, value in enumerate(values):
-            try:
-                values[at] = value.decode()
-            except UnicodeDecodeError:
-                raise RowError(at, "is not UTF-8 text. Give its Feature the dtype bytes.") from None
-    if layout.is_text or layout.feature.raw:
-        return values
-    return convert(values, layout.element)
+def _as_declared(layout: Layout, values: Array, counts: Ints) -> Array:
+    try:
+        if layout.feature.dtype is str:
+            return _as_text(values)
+        return values if layout.is_text or layout.feature.raw else convert(values, layout.element)
+    except RowError as error:
+        raise RowError(row_holding(offsets_of(counts), error.row), error.problem) from None
 
 
-def _explained(error: RowError, wanted: Wanted, records: Records, remedy: str | None) -> RowError:
-    what = "feature" if wanted.section == CONTEXT else "feature list"
-    what += f" {wanted.key.decode(errors='replace')!r}"
-    if not isinstance(error, _MissingError):
-        return RowError(error.row, f"{what} {_advising(error.problem, remedy)}")
-    found = kinds_in(records, error.row) or {}
-    has = []
-    for section, label in ((CONTEXT, "keys"), (FEATURE_LISTS, "feature lists")):
-        keys = sorted(key for place, key in found if place == section)
-        if len(keys) > _MOST_KEYS_LISTED:
-            shown, more = keys[:_MOST_KEYS_LISTED], len(keys) - _MOST_KEYS_LISTED
-            has.append(f"the {label} {shown} and {more} more")
-        elif keys:
-            has.append(f"the {label} {keys}")
-    holds = " and ".join(has) or "no keys, so it may not be an Example"
-    remedy = remedy or "Correct the name, or pass default=."
-    return RowError(
-        error.row, f"{what} is missing or has no value. The record has {holds}. {remedy}"
-    )
-
-
-def _advising(problem: str, remedy: str | None) -> str:
-    """A problem's first sentence says what is wrong, and the rest what to do."""
-    return f"{problem.partition('. ')[0]}. {remedy}" if remedy else problem
+def _as_text(values: Array) -> Array:
+    for at, value in enumerate(values):
+        try:
+            values[at] = value.decode()
+        except UnicodeDecodeError:
+            raise RowError(at, "is not UTF-8 text. Give its Feature the dtype bytes.") from None
+    return values
