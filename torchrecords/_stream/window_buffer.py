@@ -40,9 +40,14 @@ class Contents:
         for inner, numbers in needs(view, Keys.of(np.sort(samples), epoch)):
             if len(numbers) and (isinstance(inner, Reused) or inner.source.has_runs):
                 wanted[inner].append(numbers)
-        self.numbers = {inner: distinct(np.concatenate(parts)) for inner, parts in wanted.items()}
+        self.numbers = {inner: _union(parts) for inner, parts in wanted.items()}
         self.sizes = {inner: _sizes(inner, numbers) for inner, numbers in self.numbers.items()}
         self.size = sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in self.sizes.values())
+
+
+def _union(parts: list[Ints]) -> Ints:
+    numbers = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return numbers if (numbers[1:] > numbers[:-1]).all() else distinct(numbers)
 
 
 def _sizes(view: Loadable, numbers: Ints) -> Ints:
@@ -86,6 +91,7 @@ class WindowBuffer:
                 self._held[view] = _Raw(view, numbers, parts, slab, pool)
             else:
                 self._held[view] = _Columns(view, numbers, parts, pool)
+        self._runs = {view: _Runs(numbers) for view, numbers in contents.numbers.items()}
         self._loads = [load for held in self._held.values() for load in held.loads]
 
     def is_loaded(self) -> bool:
@@ -96,19 +102,35 @@ class WindowBuffer:
             load.result()
 
     def read(self, view: Loadable, keys: Keys, charge: Callable[[int], None]) -> Rows | None:
-        """None for what is not held. `charge` is told how many bytes are about to be copied."""
+        """None for what is not held. `charge` is told how many bytes are about to be decoded."""
         held = self._held.get(view)
-        if held is None:
-            return None
-        rows = np.empty(len(keys), np.int64)
-        search_sorted(held.numbers, np.ascontiguousarray(keys.numbers), rows)
-        return held.read(keys, rows, charge)
+        return held and held.read(keys, self._runs[view].rows_of(keys.numbers), charge)
+
+
+class _Runs:
+    """Finds numbers in an ascending list, by its runs of neighbours. Those few stay in cache."""
+
+    def __init__(self, numbers: Ints) -> None:
+        rows = _run_starts(numbers)
+        self._firsts = numbers[rows]
+        self._shifts = rows - self._firsts
+
+    def rows_of(self, numbers: Ints) -> Ints:
+        runs = np.empty(len(numbers), np.int64)
+        search_sorted(self._firsts, np.ascontiguousarray(numbers), runs)
+        rows: Ints = numbers + self._shifts.take(runs)
+        return rows
+
+
+def _run_starts(numbers: Ints) -> Ints:
+    return np.append(0, np.flatnonzero(np.diff(numbers) != 1) + 1)
 
 
 def _parts(view: Loadable, numbers: Ints, sizes: Ints) -> list[slice]:
-    cuts = np.flatnonzero(np.diff(offsets_of(sizes)[:-1] // _PART_BYTES)) + 1
+    starts = offsets_of(sizes)[:-1]
+    cuts = np.searchsorted(starts, np.arange(_PART_BYTES, starts[-1] + 1, _PART_BYTES))
     if view.cost().compressed:  # A cut inside a run of neighbours inflates some bytes twice.
-        ends = np.append(np.flatnonzero(np.diff(numbers) != 1) + 1, len(numbers))
+        ends = np.append(_run_starts(numbers)[1:], len(numbers))
         cuts = ends[np.searchsorted(ends, cuts)]
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(numbers)}))]
 
@@ -117,25 +139,36 @@ class _Raw:
     def __init__(
         self, view: Stored, numbers: Ints, parts: list[slice], slab: "_Slab", pool: Pool
     ) -> None:
-        self._view, self.numbers = view, numbers
+        self._view = view
         self._table = slab.allocate(_TABLE_BYTES * len(numbers)).view(np.int64).reshape(-1, 3)
-        self._buffers: list[Buffer] = [b""] * len(parts)
-        self.loads = [pool.submit(partial(self._load, n, p, slab)) for n, p in enumerate(parts)]
+        self._slab = slab
+        self._elsewhere: dict[int, Buffer] = {}  # The buffers that a source made itself, by part.
+        self.loads = [
+            pool.submit(partial(self._load, number, numbers[part], self._table[part]))
+            for number, part in enumerate(parts, 1)
+        ]
 
-    def _load(self, buffer: int, part: slice, slab: "_Slab") -> None:
-        records = self._view.source.read(self.numbers[part], slab.allocate)
-        rows, self._buffers[buffer] = self._table[part], records.buffer
-        rows[:, 0], rows[:, 1], rows[:, 2] = buffer, records.starts, records.sizes
+    def _load(self, part: int, numbers: Ints, rows: Ints) -> None:
+        records = self._view.source.read(numbers, self._slab.allocate)
+        offset = self._slab.offset_of(records.buffer)
+        if offset is None:
+            self._elsewhere[part] = records.buffer
+        rows[:, 0] = part if offset is None else 0
+        rows[:, 1], rows[:, 2] = records.starts + (offset or 0), records.sizes
 
     def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
-        which, starts, sizes = self._table.take(rows, axis=0).T.copy()
+        parts, starts, sizes = self._table.take(rows, axis=0).T.copy()
         charge(int(sizes.sum()))
-        return self._view.decode(Records.gathered(self._buffers, which, starts, sizes), keys)
+        if not self._elsewhere:  # No decoder keeps or changes a buffer that holds other bytes too.
+            return self._view.decode(Records(self._slab.memory, starts, sizes), keys)
+        others = (self._elsewhere.get(part, b"") for part in range(1, len(self.loads) + 1))
+        records = Records.gathered([self._slab.memory, *others], parts, starts, sizes)
+        return self._view.decode(records, keys)
 
 
 class _Columns:
     def __init__(self, view: Reused, numbers: Ints, parts: list[slice], pool: Pool) -> None:
-        self._view, self.numbers = view, numbers
+        self._view = view
         loads = [pool.submit(partial(build, view, Keys.of(numbers[part])), True) for part in parts]
 
         def join() -> object:
@@ -169,10 +202,13 @@ class _Slab:
     """One block for all of a window's parts. Separate ones would linger in their threads' heaps."""
 
     def __init__(self, size: int) -> None:
-        self._free, self._lock = (
-            _lend(size + size // 64) if size else new_buffer(0),
-            threading.Lock(),
-        )
+        self.memory = _lend(size + size // 64) if size else new_buffer(0)
+        self._free, self._lock = self.memory, threading.Lock()
+
+    def offset_of(self, buffer: Bytes) -> int | None:
+        """Where a buffer starts in `memory`, if it lies there."""
+        offset: int = buffer.ctypes.data - self.memory.ctypes.data
+        return offset if 0 <= offset < len(self.memory) else None
 
     def allocate(self, size: int) -> Bytes:
         with self._lock:
