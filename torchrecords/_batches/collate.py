@@ -3,75 +3,19 @@
 Light rows make the stock DataLoader fast, and the other types carry their layout to it.
 """
 
-import operator
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
 from .._errors import RowError
-from .._features.columns import interleave, take
 from .._formats.records import Place
-from .._views.rows import Columns, are_alike
 from .by_keys import collate_by_keys, require_same_keys
+from .light import Row, opened, place_of, unopened_columns
 from .padding import padded
 from .ragged import Ragged, ragged_of
-from .tensors import Batching, Layout, Sample, to_batch, to_sample
-
-
-class Row(MutableMapping[str, Any]):
-    """One record of a parsed batch. It becomes a sample of its own when anyone looks into it."""
-
-    __slots__ = ("_number", "_rows", "_sample")
-
-    def __init__(self, rows: Columns, number: int) -> None:
-        self._rows, self._number = rows, number
-        self._sample: dict[str, Any] | None = None
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """Hugging Face's Trainer removes unused keys only from what passes for a dict."""
-        return dict
-
-    def _opened(self) -> dict[str, Any]:
-        if self._sample is None:
-            self._sample = to_sample(self._rows.column, self._number)
-        return self._sample
-
-    def __getitem__(self, key: str) -> Any:
-        return self._opened()[key]
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        self._opened()[key] = value
-
-    def __delitem__(self, key: str) -> None:
-        del self._opened()[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._opened())
-
-    def __len__(self) -> int:
-        return len(self._opened())
-
-    def __or__(self, other: dict[str, Any]) -> dict[str, Any]:
-        merged = self.copy()
-        merged.update(other)
-        return merged
-
-    def __repr__(self) -> str:
-        return repr(self._opened())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Sample.of, (dict(self), batching_of(self))
-
-    def copy(self) -> dict[str, Any]:
-        return self._opened().copy()
-
-
-_rows_of, _number_of, _sample_of = map(operator.attrgetter, ("_rows", "_number", "_sample"))
-_open = operator.methodcaller("_opened")
+from .tensors import Batching, Layout, Sample, to_batch
 
 
 class Result:
@@ -113,10 +57,6 @@ def as_result(value: Any, layout: Layout, locate: Callable[[], Place]) -> Any:
     return result
 
 
-def opened(sample: Any) -> Any:
-    return _open(sample) if type(sample) is Row else sample
-
-
 def batching_of(sample: Any) -> Layout:
     sample = opened(sample)
     return sample.batching if isinstance(sample, Sample) else {}
@@ -135,13 +75,13 @@ def _collate_and_locate(samples: Sequence[Any], *, collate_fn_map: Any = None) -
     except RowError as error:
         sample = samples[error.row]
         if type(sample) is Row:
-            raise _rows_of(sample).located(error.at(_number_of(sample))) from None
+            raise error.placed(place_of(sample)) from None
         locate = sample.locate if isinstance(sample, Result) else None
         raise error.placed(locate() if locate else None) from None
 
 
 def _collate(samples: Sequence[Any]) -> Any:
-    if (columns := _unopened_columns(samples)) is not None:
+    if (columns := unopened_columns(samples)) is not None:
         return to_batch(columns)
     samples = list(map(opened, samples))
     layouts = {id(s.layout): s.layout for s in samples if isinstance(s, Result)}
@@ -177,24 +117,6 @@ def _torch_collate(values: Sequence[Any]) -> Any:
     if functions.get(torch.Tensor) is collate_tensor_fn:
         functions = {**functions, torch.Tensor: lambda tensors, **_: torch.stack(tensors)}
     return collate(values, collate_fn_map=functions)
-
-
-def _unopened_columns(samples: Sequence[Any]) -> Any:
-    """The batch straight from its columns, if every sample is a Row that nobody has opened."""
-    count = len(samples)
-    if set(map(type, samples)) != {Row} or list(map(_sample_of, samples)).count(None) < count:
-        return None
-    numbers = np.fromiter(map(_number_of, samples), np.int64, count)
-    parents = list(map(_rows_of, samples))
-    if parents.count(parents[0]) == count:
-        return take(parents[0].column, numbers)
-    by_id = {id(parent): parent.column for parent in parents}
-    if not are_alike(list(by_id.values())):
-        return None
-    owners = np.array(list(map(id, parents)))
-    places = [np.flatnonzero(owners == owner) for owner in by_id]
-    parts = [take(column, numbers[at]) for column, at in zip(by_id.values(), places, strict=True)]
-    return interleave(parts, places)
 
 
 default_collate_fn_map.update(

@@ -10,7 +10,9 @@ import numpy as np
 from .._errors import RowError
 from .._features.columns import interleave, resolved
 from .._views.rows import Batches, Columns, Joined, Pending, Rows, are_alike
-from .collate import Row, collate_samples
+from .._views.stored import Stored
+from .collate import collate_samples
+from .light import light_rows
 from .tensors import Layout, Sample, layout_of, to_batch, to_sample
 
 LEFT_OUT = object()  # In place of a sample for which a map returned None.
@@ -18,6 +20,8 @@ LEFT_OUT = object()  # In place of a sample for which a map returned None.
 
 def decoded(rows: Any) -> Any:
     """The rows with nothing left deferred. This runs none of the user's code."""
+    if type(rows) is Columns and isinstance(rows.view, Stored) and not rows.view.defers:
+        return rows
     if isinstance(rows, Pending):
         return replace(rows, inner=decoded(rows.inner))
     if isinstance(rows, Joined):
@@ -56,7 +60,7 @@ def each_sample(rows: Rows, light: bool = False) -> Iterable[Any]:
     assert isinstance(rows, Columns)
     column = rows.column
     if light and isinstance(column, dict):
-        return map(Row, repeat(rows), range(len(rows)))
+        return light_rows(rows)
     if isinstance(column, np.ndarray) and column.dtype.hasobject:
         return to_batch(column)  # type: ignore[no-any-return]
     return map(to_sample, repeat(column), range(len(rows)))
