@@ -21,6 +21,9 @@ class StoredKey(NamedTuple):
 class Decoder(ABC):
     """Runs none of the user's code, and is safe under threads. A bad record raises RowError."""
 
+    # The protobuf field numbers that lead to values which it takes whole, through `bytes_in`.
+    path_to_bytes: bytes | None = None
+
     @abstractmethod
     def __call__(self, records: Records) -> Column: ...
 
@@ -43,6 +46,8 @@ class Decoder(ABC):
 
 class Payloads(Decoder):
     """Leaves each record as its bytes."""
+
+    path_to_bytes = b""
 
     def __repr__(self) -> str:
         return "as bytes"

@@ -84,6 +84,7 @@ class GuessingDecoder(Decoder):
 
     def __init__(self, decoder: Decoder, found: Survey, sections: Collection[int]) -> None:
         self._decoder, self._found, self._sections = decoder, found, sections
+        self.path_to_bytes = decoder.path_to_bytes
 
     def __repr__(self) -> str:
         return repr(self._decoder)

@@ -47,6 +47,10 @@ class RecordSource(ABC):
     def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
         """`allocate` may be asked for the buffer."""
 
+    def read_hollow(self, numbers: Ints, allocate: Allocator, path: bytes | None) -> Records:
+        """As `read`, but they may be HollowRecords, with the large values at `path` apart."""
+        return self.read(numbers, allocate)
+
     @abstractmethod
     def sizes(self, numbers: Ints) -> Ints:
         """How many bytes each record takes once it is read. Memory is bounded by these."""

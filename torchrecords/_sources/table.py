@@ -13,7 +13,6 @@ from .._errors import CorruptRecordError, RecordError, RowError
 from .._formats.records import Place, Records
 from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of, runs_of
 from .._kernels.frames import FRAMING, MAX_RECORD
-from .._storage.access import gather
 from .._storage.base import Ranges
 from .._storage.cache import Cache
 from .._storage.listing import Files
@@ -25,6 +24,7 @@ from .damage import warn_of_damage
 from .extents import ExtentTable
 from .listed import ListedCatalog
 from .manifest import Manifest, locate_shards
+from .large import read_records
 from .opening import Opener, Shard
 from .parallel import for_each_file
 from .shards import OpenShards
@@ -106,6 +106,9 @@ class RecordTable(RecordSource):
         return hashlib.sha256(" ".join(map(str, words)).encode()).hexdigest()
 
     def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
+        return self.read_hollow(numbers, allocate, None)
+
+    def read_hollow(self, numbers: Ints, allocate: Allocator, path: bytes | None) -> Records:
         if not len(numbers):
             return Records.of([])
         request, mended = self._request(numbers), set[int]()
@@ -115,7 +118,7 @@ class RecordTable(RecordSource):
             shards = self._shards.get_all(request.files)
             try:
                 with reading([file for shard in shards for file in shard.mapped]):
-                    return self._read(shards, request, allocate)
+                    return self._read(shards, request, allocate, path)
             except OverwrittenError:
                 self._reopen_overwritten(request.files, shards)
             except RecordError as error:
@@ -226,7 +229,9 @@ class RecordTable(RecordSource):
             if any(mapped.has_changed() for mapped in shard.mapped):
                 self._shards.mend(file)
 
-    def _read(self, shards: list[Shard], request: _Request, allocate: Allocator) -> Records:
+    def _read(
+        self, shards: list[Shard], request: _Request, allocate: Allocator, path: bytes | None
+    ) -> Records:
         storages, which = [shard.storage for shard in shards], request.which
         starts, sizes = self._extents(shards, request)
         # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
@@ -239,8 +244,9 @@ class RecordTable(RecordSource):
             asked_sizes = request.as_asked(sizes)
             targets = offsets_of(asked_sizes)[:-1]
             ranges = Ranges(which, starts, sizes, request.as_read(targets))
-            buffer = gather(storages, ranges, allocate)
-            return self._opener.format.unwrap(buffer, targets, asked_sizes)
+            return read_records(
+                storages, self._opener.format, ranges, targets, asked_sizes, allocate, path
+            )
         except RowError as fault:
             row = int(request.as_asked(np.arange(len(which)))[fault.row])
             place = storages[which[row]].name, int(request.local[row]), int(starts[row])

@@ -39,7 +39,8 @@ class Stored(Renumbering, Leaf):
         return self.source.locate(number)
 
     def read(self, keys: Keys, allocate: Allocator = new_buffer) -> Columns:
-        return self.decode(self.source.read(keys.numbers, allocate), keys)
+        records = self.source.read_hollow(keys.numbers, allocate, self.decoder.path_to_bytes)
+        return self.decode(records, keys)
 
     def decode(self, records: Records, keys: Keys) -> Columns:
         _keep_batch_memory()
