@@ -23,6 +23,8 @@ from .._views.walk import Loadable, build, needs
 from .readahead import Pool
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
+# Parsing a part has a fixed cost of about a millisecond, which one or two episodes do not repay.
+_PARSED_PART_BYTES = 16 << 20
 _LARGEST_SPARE = 128 << 20
 _TABLE_BYTES = 24  # For each record: its buffer, its start and its size.
 
@@ -127,8 +129,10 @@ def _run_starts(numbers: Ints) -> Ints:
 
 
 def _parts(view: Loadable, numbers: Ints, sizes: Ints) -> list[slice]:
+    are_episodes = isinstance(view, Reused) and sizes[0] > _PART_BYTES // 4
+    size = _PARSED_PART_BYTES if are_episodes and not view.cost().remote else _PART_BYTES
     starts = offsets_of(sizes)[:-1]
-    cuts = np.searchsorted(starts, np.arange(_PART_BYTES, starts[-1] + 1, _PART_BYTES))
+    cuts = np.searchsorted(starts, np.arange(size, starts[-1] + 1, size))
     if view.cost().compressed:  # A cut inside a run of neighbours inflates some bytes twice.
         ends = np.append(_run_starts(numbers)[1:], len(numbers))
         cuts = ends[np.searchsorted(ends, cuts)]
