@@ -1,4 +1,4 @@
-"""One contender in a process of its own: `contenders.py NAME WORKLOAD`.
+"""One contender in a process of its own: `contenders.py NAME WORKLOAD SHRINK`.
 
 For each line on standard input it runs one epoch, and answers with a line of JSON. The clock covers
 opening the data and delivering every batch to the Python loop. A stream with workers is opened
@@ -52,12 +52,12 @@ def stream(workload, shuffle, **options):
 
 
 @cache
-def persistent_loader(name, shuffle):
-    return make_loader(WORKLOADS[name], shuffle, workers=2)
+def persistent_loader(name, shrink, shuffle):
+    return make_loader(WORKLOADS[name].shrunk(shrink), shuffle, workers=2)
 
 
 def stream_with_workers(workload, shuffle):
-    return map(ids_of, persistent_loader(workload.name, shuffle))
+    return map(ids_of, persistent_loader(workload.name, workload.shrink, shuffle))
 
 
 def tf_data(workload, buffer_size=None):
@@ -207,7 +207,7 @@ def measure(name, workload):
 
 
 if __name__ == "__main__":
-    name, workload = sys.argv[1], WORKLOADS[sys.argv[2]]
+    name, workload = sys.argv[1], WORKLOADS[sys.argv[2]].shrunk(int(sys.argv[3]))
     if name == "Python kernels":
         os.environ["TORCHRECORDS_KERNELS"] = "python"
     if name == "window, standard zlib":  # As on a platform for which zlib-ng has no wheel.

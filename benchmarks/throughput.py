@@ -59,7 +59,7 @@ def measure(workload, names, runs):
     with ExitStack() as stack:
         processes = {}
         for name in names:
-            command = [sys.executable, script, name, workload.name]
+            command = [sys.executable, script, name, workload.name, str(workload.shrink)]
             processes[name] = stack.enter_context(subprocess.Popen(command, **options))
         for name, process in processes.items():
             assert process.stdout.readline() == "ready\n", f"{name} did not start"
@@ -132,11 +132,12 @@ def main():
     which.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     which.add_argument("--paths", nargs="*", choices=PATHS)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--shrink", type=int, default=1, metavar="N", help="use 1/N of the records")
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     results = {}
     for name in arguments.workloads:
-        workload = WORKLOADS[name]
+        workload = WORKLOADS[name].shrunk(arguments.shrink)
         if arguments.paths is None:
             names = [one for one in arguments.contenders if applies(one, workload)]
         else:

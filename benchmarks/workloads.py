@@ -2,7 +2,7 @@
 
 import gzip
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,15 @@ class Workload:
     batch: int
     features: dict = field(default_factory=dict)  # Name: (type, shape).
     shuffle_buffer: int = 10_000  # For the peers.
+    shrink: int = 1
+
+    def shrunk(self, times):
+        """With that many times fewer records, in a file of its own."""
+        return replace(self, records=self.records // times, shrink=times)
 
     @property
     def path(self):
-        return str(DATA / self.name)
+        return str(DATA / (self.name if self.shrink == 1 else f"{self.name}-{self.records}"))
 
     @property
     def text_index(self):
@@ -74,7 +79,7 @@ def prepare(workload):
     if path.exists():
         pass
     elif workload.compressed:  # By gzip itself, so that no checkpoint is made easy for us.
-        plain = prepare(WORKLOADS["tokens"]).path
+        plain = prepare(WORKLOADS["tokens"].shrunk(workload.shrink)).path
         with open(plain, "rb") as source, gzip.open(draft, "wb", compresslevel=6) as out:
             shutil.copyfileobj(source, out)
         draft.rename(path)
