@@ -11,6 +11,7 @@ from .._arguments import integer
 from .._features.dtypes import DType, element_type
 from .._images.decode import ELEMENTS, decode, open_picture
 from .._images.picture import MAX_PIXELS, Box, Picture
+from .._kernels import resize_pixels
 
 Crop = Sequence[int] | Callable[[int, int], Sequence[int]]
 
@@ -45,19 +46,9 @@ def decode_image(
         raise _undecodable(error) from None
     if shape is None or shape == pixels.shape[:2]:
         return torch.from_numpy(np.ascontiguousarray(pixels))
-    if element == np.uint16:  # torch cannot interpolate it.
-        resized = _resized(pixels.astype(np.float32), shape)
-        return torch.from_numpy(resized.numpy().round().astype(np.uint16))
-    return _resized(pixels, shape)
-
-
-def _resized(pixels: Any, shape: tuple[int, int]) -> torch.Tensor:
-    if shape[1] == 1 < shape[0]:  # torch repeats the first value down a single column of floats.
-        return _resized(pixels.swapaxes(0, 1), (1, shape[0])).view(*shape, -1)
-    # The channels stay last in memory, which is the layout that torch resizes fastest.
-    planes = torch.from_numpy(np.ascontiguousarray(pixels)[None].transpose(0, 3, 1, 2))
-    resized = torch.nn.functional.interpolate(planes, shape, mode="bilinear", antialias=True)
-    return torch.from_numpy(np.ascontiguousarray(resized.numpy()[0].transpose(1, 2, 0)))
+    resized = np.empty((*shape, pixels.shape[2]), element)
+    resize_pixels(pixels, resized)
+    return torch.from_numpy(resized)
 
 
 def _undecodable(error: ValueError) -> ValueError:

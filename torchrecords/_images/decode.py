@@ -51,6 +51,8 @@ def decode(
 
 
 def _reduction(box: Box, height: int, width: int) -> int:
+    if box.height < 2 * height or box.width < 2 * width:
+        return 1
     for factor in (8, 4, 2):
         down = _can_reduce(box.top, box.height, height, factor)
         if down and _can_reduce(box.left, box.width, width, factor):

@@ -1,90 +1,81 @@
 """JPEG, through simplejpeg where it can and Pillow otherwise. Both wrap libjpeg-turbo."""
 
 import re
-import struct
+from functools import cache
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
+from .._kernels import KERNELS
 from .._kernels.arrays import Array
 from .channels import with_channels
+from .jpeg_crop import cropped
+from .jpeg_header import Header
 from .picture import Box, Picture, is_installed
 from .pillow import opened
 
-_MARKER = re.compile(rb"\xff([\x02-\xcf\xda-\xfe])")  # Those that start a segment.
-_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_SEQUENTIAL_FRAMES = {0xC0, 0xC1}
-_SCAN, _ADOBE, _END = 0xDA, 0xEE, b"\xff\xd9"
 _SPACES = {1: "GRAY", 3: "RGB", 4: "CMYK"}
 # After these warnings libjpeg goes on, and makes up the pixels that it lacks.
 _LOST_PIXELS = re.compile("[Pp]remature end|bad (Huffman|arithmetic) code|instead of RST")
-_TRUNCATED = "the JPEG is truncated"
 
 
 class Jpeg(Picture):
     def __init__(self, data: bytes) -> None:
-        self._data, self._is_adobe = data, False
-        at, marker, frame = 2, 0, None
-        while marker != _SCAN:
-            found = _MARKER.search(data, at)
-            if not found:
-                raise ValueError(_TRUNCATED)
-            marker, start = found[1][0], found.end()
-            at = start + int.from_bytes(data[start : start + 2], "big")
-            if marker in _FRAMES and frame is None and at >= start + 8:
-                frame, self._is_sequential = start, marker in _SEQUENTIAL_FRAMES
-            elif marker == _ADOBE and data.startswith(b"Adobe", start + 2):
-                self._is_adobe = True
-        if data.rfind(_END) < at:  # Checked here, as a crop may not be decoded as far as the end.
-            raise ValueError(_TRUNCATED)
-        if frame is None:
-            raise ValueError("the JPEG is damaged: it does not give its size")
-        self._height_at = frame + 3
-        height, width, self._components = struct.unpack_from(">HHB", data, self._height_at)
+        self._data, self._header = data, Header(data)
+        self._components = self._header.components
         if self._components not in _SPACES:
             raise ValueError(f"a JPEG of {self._components} components is not supported")
-        super().__init__(height, width)
+        super().__init__(self._header.height, self._header.width)
 
     def pixels(self, box: Box, channels: int | None, reduction: int) -> Array:
         channels = channels or min(3, self._components)
         components = 1 if self._components == 3 and channels < 3 else self._components
         pixels = None
         if is_installed("simplejpeg"):
-            pixels = self._by_simplejpeg(components, box.top + box.height, reduction)
+            pixels = self._from_some_blocks(components, box, reduction)
+            if pixels is None:
+                pixels = self._from_all_blocks(components, box, reduction)
         if pixels is None:
-            pixels, reduction = self._by_pillow(components), 1
-        pixels = _reduced(box, reduction).cut(pixels)
+            pixels = box.cut(self._by_pillow(components))
         return with_channels(self._from_cmyk(pixels) if components == 4 else pixels, channels)
 
-    def _by_simplejpeg(self, components: int, bottom: int, reduction: int) -> Array | None:
-        """At least the rows above `bottom`, or None for a file that only Pillow may read."""
-        simplejpeg = import_module("simplejpeg")
-        # A smaller height in the header makes libjpeg stop there. The margin is for the colour of
-        # the last row, which is interpolated with that of the next.
-        data, height = self._data, bottom + 2 * reduction
-        if self._is_sequential and height < self.height:
-            at, view = self._height_at, memoryview(data)
-            data = b"".join([view[:at], height.to_bytes(2, "big"), view[at + 2 :]])
-        else:
-            height = self.height
-        rows, columns = -(-height // reduction), -(-self.width // reduction)
+    def _from_some_blocks(self, components: int, box: Box, reduction: int) -> Array | None:
+        """None if the file is unusual in any way. Decoding all of it then finds out how."""
+        # The kernel's Python twin takes far longer than decoding everything does.
+        smaller = KERNELS == "native" and cropped(self._data, self._header, box, reduction)
+        if not smaller:
+            return None
+        data, part = smaller
+        rows, columns = -(-part.height // reduction), -(-part.width // reduction)
+        try:
+            pixels = _simplejpeg().decode_jpeg(
+                data, _SPACES[components], min_height=rows, min_width=columns
+            )
+        except ValueError:
+            return None
+        within = Box(box.top - part.top, box.left - part.left, box.height, box.width)
+        is_to_scale = pixels.shape == (rows, columns, components)
+        return _reduced(within, reduction).cut(pixels) if is_to_scale else None
+
+    def _from_all_blocks(self, components: int, box: Box, reduction: int) -> Array | None:
+        """None for a file that only Pillow may read."""
+        rows, columns = -(-self.height // reduction), -(-self.width // reduction)
         scale = {"min_height": rows, "min_width": columns}
         try:
-            if simplejpeg.decode_jpeg_header(data, **scale)[:2] != (rows, columns):
+            if _simplejpeg().decode_jpeg_header(self._data, **scale)[:2] != (rows, columns):
                 return None
         except (ValueError, KeyError):  # A blemish in the header, or unusual subsampling.
             return None
         pixels = np.empty((rows, columns, components), np.uint8)
         try:
-            simplejpeg.decode_jpeg(data, _SPACES[components], buffer=pixels, **scale)
-        except ValueError as error:
-            # libjpeg's first warning is raised once every row has been decoded. Rows that were
-            # left out are "extraneous bytes" to it.
+            _simplejpeg().decode_jpeg(self._data, _SPACES[components], buffer=pixels, **scale)
+        except ValueError as error:  # libjpeg's first warning is raised after the last row.
             if _LOST_PIXELS.search(str(error)):
                 raise ValueError(f"the JPEG is truncated or damaged ({error})") from None
             if "extraneous bytes" not in str(error):
                 return None
-        return pixels
+        return _reduced(box, reduction).cut(pixels)
 
     def _by_pillow(self, components: int) -> Array:
         with opened(self._data, "JPEG") as image:
@@ -96,8 +87,13 @@ class Jpeg(Picture):
         return ~pixels if components == 4 else pixels  # Pillow inverts every CMYK file.
 
     def _from_cmyk(self, cmyk: Array) -> Array:
-        light = (cmyk if self._is_adobe else ~cmyk).astype(np.uint16)  # Adobe stores it inverted.
+        light = (cmyk if self._header.is_adobe else ~cmyk).astype(np.uint16)  # Adobe inverts it.
         return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
+
+
+@cache
+def _simplejpeg() -> Any:
+    return import_module("simplejpeg")
 
 
 def _reduced(box: Box, reduction: int) -> Box:

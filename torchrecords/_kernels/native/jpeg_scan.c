@@ -7,6 +7,7 @@
 
 enum {
     PEEK = 11,            /* The bits that a look-up sees. */
+    MOST_RUN_BITS = 18,   /* Three fit in what a refill leaves. */
     COEFFICIENTS = 64,    /* In a block. */
     ENDS_BLOCK = 128,     /* Added to a Run's coefficients. */
     AC = 0x10,            /* In a table's name. */
@@ -56,6 +57,7 @@ static void fill_runs(Code *code) {
         while (bits < PEEK && coefficients < COEFFICIENTS - 16) {
             Word word = code->words[(seen << bits) % (1 << PEEK)];
             if (!word.length || bits + word.length > PEEK) break;
+            if (bits + word.length + word.symbol % 16 > MOST_RUN_BITS) break;
             bits += word.length + word.symbol % 16;
             coefficients += ends_block(word) ? ENDS_BLOCK : word.symbol / 16 + 1;
         }
@@ -91,7 +93,7 @@ INLINE uint64_t load_big(const uint8_t *from) {
     return __builtin_bswap64(value);
 }
 
-/* The next `count` bits are at the top of `window`. After a skip they are 25 or more. */
+/* The next `count` bits are at the top of `window`. A refill makes them 56 or more. */
 typedef struct {
     const uint8_t *next;
     uint64_t window;
@@ -104,9 +106,7 @@ INLINE void refill(Reader *reader) {
     reader->count |= 56;
 }
 
-/* Up to 31 bits. Refilling here, after a look-up, keeps the next look-up from waiting for it. */
 INLINE void skip(Reader *reader, unsigned bits) {
-    refill(reader);
     reader->window <<= bits;
     reader->count -= bits;
 }
@@ -126,13 +126,13 @@ static Word long_word(const Code *code, uint64_t window) {
     return (Word){0, 0};
 }
 
-INLINE Word next_word(const Reader *reader, const Code *code) {
+INLINE Word next_word(Reader *reader, const Code *code) {
+    refill(reader);
     Word word = code->words[reader->window >> (64 - PEEK)];
     return word.length ? word : long_word(code, reader->window);
 }
 
 INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
-    refill(reader);
     Word word = next_word(reader, code);
     if (!word.length || word.symbol > MOST_DC_BITS) return false;
     int64_t all = (1 << word.symbol) - 1;
@@ -142,22 +142,29 @@ INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
     return true;
 }
 
+/* Returns false, and skips nothing, where the block ends or the next word is long. */
+INLINE bool skip_run(Reader *reader, const Code *code, unsigned *count, Run *run) {
+    *run = code->runs[reader->window >> (64 - PEEK)];
+    if (__builtin_expect(*count + run->coefficients >= COEFFICIENTS, 0)) return false;
+    *count += run->coefficients;
+    skip(reader, run->bits);
+    return true;
+}
+
 INLINE bool skip_ac(Reader *reader, const Code *code) {
     for (unsigned count = 1; count < COEFFICIENTS;) {
-        Run run = code->runs[reader->window >> (64 - PEEK)];
-        unsigned after = count + run.coefficients;
-        if (__builtin_expect(after < COEFFICIENTS, 1)) {
-            skip(reader, run.bits);
-            count = after;
-        } else if (after - ENDS_BLOCK < COEFFICIENTS) {
+        Run run;
+        do refill(reader);
+        while (skip_run(reader, code, &count, &run) && skip_run(reader, code, &count, &run) &&
+               skip_run(reader, code, &count, &run));
+        if (count + run.coefficients - ENDS_BLOCK < COEFFICIENTS) {
             skip(reader, run.bits);
             break;
-        } else { /* A long word, or the block fills up within the run. */
-            Word word = next_word(reader, code);
-            if (!word.length) return false;
-            skip(reader, word.length + word.symbol % 16);
-            count += ends_block(word) ? COEFFICIENTS : word.symbol / 16 + 1;
         }
+        Word word = next_word(reader, code); /* It is long, or the block fills up within the run. */
+        if (!word.length) return false;
+        skip(reader, word.length + word.symbol % 16);
+        count += ends_block(word) ? COEFFICIENTS : word.symbol / 16 + 1;
     }
     return true;
 }

@@ -54,31 +54,50 @@ INLINE float sample_at(const void *row, size_t i, size_t size) {
 INLINE void blend_down(const Job *job, size_t y, float *restrict sums, size_t size) {
     size_t samples = job->in.width * job->in.channels, count = job->down.count;
     const float *weights = job->down.weights + y * count;
-    for (size_t tap = 0; tap < count; tap++) {
-        ptrdiff_t source = job->down.firsts[y] + tap;
-        const uint8_t *row = job->in.first_row + source * job->in.row_stride;
+    ptrdiff_t stride = job->in.row_stride;
+    const uint8_t *first = job->in.first_row + (ptrdiff_t)job->down.firsts[y] * stride;
+    const uint8_t *second = count > 1 ? first + stride : first;
+    float a = weights[0], b = count > 1 ? weights[1] : 0;
+    for (size_t i = 0; i < samples; i++)
+        sums[i] = a * sample_at(first, i, size) + b * sample_at(second, i, size);
+    for (size_t tap = 2; tap < count; tap++) {
+        const uint8_t *row = first + (ptrdiff_t)tap * stride;
         float weight = weights[tap];
-        if (tap == 0)
-            for (size_t i = 0; i < samples; i++) sums[i] = weight * sample_at(row, i, size);
-        else if (weight != 0)
+        if (weight != 0)
             for (size_t i = 0; i < samples; i++) sums[i] += weight * sample_at(row, i, size);
     }
 }
 
+INLINE Pixel pixel_at(const float *samples) {
+    Pixel pixel;
+    memcpy(&pixel, samples, sizeof pixel);
+    return pixel;
+}
+
 /* With fewer than four channels a Pixel spills into the next one, which then overwrites that. */
-INLINE void blend_across(Job job) {
+INLINE void blend_across_by(Job job, size_t count) {
     size_t channels = job.in.channels;
-    const float *weight = job.across.weights;
     for (size_t x = 0; x < job.out.width; x++) {
         const float *from = job.wide + job.across.firsts[x] * channels;
-        Pixel sums[ROWS] = {0}, pixel;
-        for (size_t tap = 0; tap < job.across.count; tap++, from += channels, weight++)
-            for (size_t row = 0; row < ROWS; row++) {
-                memcpy(&pixel, from + row * job.wide_stride, sizeof pixel);
-                sums[row] += *weight * pixel;
-            }
+        const float *weights = job.across.weights + x * count;
+        Pixel sums[ROWS];
         for (size_t row = 0; row < ROWS; row++)
-            memcpy(job.narrow + row * job.narrow_stride + x * channels, &sums[row], sizeof pixel);
+            sums[row] = weights[0] * pixel_at(from + row * job.wide_stride);
+        for (size_t tap = 1; tap < count; tap++)
+            for (size_t row = 0; row < ROWS; row++)
+                sums[row] += weights[tap] * pixel_at(from + row * job.wide_stride + tap * channels);
+        for (size_t row = 0; row < ROWS; row++)
+            memcpy(job.narrow + row * job.narrow_stride + x * channels, &sums[row], sizeof(Pixel));
+    }
+}
+
+/* Enlarging, or shrinking by up to half, gets a loop that is unrolled. */
+INLINE void blend_across(const Job *job) {
+    switch (job->across.count) {
+        case 2: blend_across_by(*job, 2); break;
+        case 3: blend_across_by(*job, 3); break;
+        case 4: blend_across_by(*job, 4); break;
+        default: blend_across_by(*job, job->across.count);
     }
 }
 
@@ -103,7 +122,7 @@ INLINE void resize_samples_of(const Job *job, size_t size) {
         size_t rows = out->height - top < ROWS ? out->height - top : ROWS;
         for (size_t row = 0; row < rows; row++)
             blend_down(job, top + row, job->wide + row * job->wide_stride, size);
-        blend_across(*job);
+        blend_across(job);
         for (size_t row = 0; row < rows; row++)
             store_row(out->first_row + (ptrdiff_t)(top + row) * out->row_stride,
                       job->narrow + row * job->narrow_stride, out->width * out->channels, size);

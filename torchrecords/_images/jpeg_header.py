@@ -1,0 +1,44 @@
+"""A JPEG's segments, as far as its first scan."""
+
+import re
+import struct
+
+TRUNCATED = "the JPEG is truncated"
+END = b"\xff\xd9"
+
+_MARKER = re.compile(rb"\xff([\x02-\xcf\xda-\xfe])")  # Those that start a segment.
+_TABLES, _SCAN, _RESTARTS, _ADOBE = 0xC4, 0xDA, 0xDD, 0xEE
+_FRAMES = set(range(0xC0, 0xD0)) - {_TABLES, 0xC8, 0xCC}
+_SEQUENTIAL_FRAMES = {0xC0, 0xC1}
+
+
+class Header:
+    """Places are offsets in the file."""
+
+    def __init__(self, data: bytes) -> None:
+        self.is_adobe = self.has_restarts = False
+        self.tables = frame = b""
+        at, marker = 2, 0
+        while marker != _SCAN:
+            found = _MARKER.search(data, at)
+            if not found:
+                raise ValueError(TRUNCATED)
+            marker, start = found[1][0], found.end() + 2
+            at = start - 2 + int.from_bytes(data[start - 2 : start], "big")
+            if marker == _TABLES:
+                self.tables += data[start:at]
+            elif marker in _FRAMES and not frame:
+                frame, self.size_at = data[start:at], start + 1
+                self.is_sequential = marker in _SEQUENTIAL_FRAMES
+            elif marker == _RESTARTS:
+                self.has_restarts = any(data[start:at])
+            elif marker == _ADOBE and data.startswith(b"Adobe", start):
+                self.is_adobe = True
+        if data.rfind(END) < at:  # Checked here, as a crop may not be decoded as far as the end.
+            raise ValueError(TRUNCATED)
+        if len(frame) < 6:
+            raise ValueError("the JPEG is damaged: it does not give its size")
+        self.height, self.width, self.components = struct.unpack_from(">HHB", frame, 1)
+        self.scan_at, self.blocks_at = start - 4, at
+        # Each component's name and sampling; and for those in the scan, its name and its tables.
+        self.in_frame, self.in_scan = frame[6:], data[start + 1 : at - 3]
