@@ -1,5 +1,6 @@
 """The half of test_tensorflow.py that runs in TensorFlow's own process."""
 
+import io
 import math
 import pickle
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
+from PIL import Image
 
 F = tfds.features
 SLICES = [
@@ -46,6 +48,11 @@ def leaves(rng, n):
     def sequence(item, count, **options):
         return F.Sequence(item[0], **options), [item[1]] * count
 
+    def animation(count):
+        first, *rest = (Image.fromarray(picture(3, 2, 3)) for _ in range(count))
+        first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest)
+        return gif.getvalue()
+
     step = {"reward": F.Scalar(np.float32), "seen": {"words": F.Sequence(F.Text())}}
     return {
         "id": (F.Scalar(np.int32), n),
@@ -65,6 +72,7 @@ def leaves(rng, n):
         "grey": (F.Image(shape=(None, None, 1)), picture(2 + n, 3, 1)),
         "deep": (F.Image(shape=(2, 2, 1), dtype=np.uint16), picture(2, 2, 1, dtype=np.uint16)),
         "depth": (F.Image(shape=(2, 2, 1), dtype=np.float32), rng.random((2, 2, 1), np.float32)),
+        "gif": (F.Image(shape=(None, 3, 2, 3)), animation(n % 3 + 1)),
         "audio": (F.Audio(), np.arange(n + 1)),
         "translation": (F.Translation(["en", "fr"]), {"en": "yes", "fr": "oui"}),
         "list": sequence(tensor((2,), np.int32), n % 3),
@@ -80,6 +88,7 @@ def leaves(rng, n):
             n % 2,
         ),
         "maybe": (F.Text(optional=True), None if n % 2 else "here"),
+        "perhaps": (F.Tensor(shape=(2,), dtype=np.int32, optional=True), [n, 1] if n % 2 else None),
         "even": sequence((F.Tensor(shape=(None,), dtype=np.int64), [n] * (n % 3 + 1)), 2, length=2),
         "mask": (F.LabeledImage(labels=["sky", "road"], shape=(2, 2, 1)), picture(2, 2, 1) % 2),
         "stereo": sequence((F.Image(shape=(None, None, 3)), picture(1 + n, 2, 3)), 2, length=2),

@@ -59,6 +59,8 @@ def check_it_reads_what_we_write(shards):
 def check_every_kind_of_tfds_feature(folder, records):
     dataset = tr.load_tfds(folder, "train", decode_images=True)
     samples = list(dataset)
+    for record in records:  # TFDS fills a missing value with the type's least.
+        record["perhaps"] = [record["perhaps"]] if record["perhaps"][0] > -(2**31) else []
     assert as_bytes(plain(samples)) == records
     assert dataset.class_names == {
         "label": ["cat", "dog", "a bird"],

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.arrays import Array
 from .channels import with_channels
-from .picture import Box, Picture, require_within_limit
+from .picture import Box, Picture, require_pillow, require_within_limit
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def opened(data: bytes, format: str) -> Iterator[Any]:
         raise ValueError(f"the {format}'s header is truncated or damaged") from None
     except Image.DecompressionBombError as error:
         raise ValueError(f"the {format} is past the limit on pixels ({error})") from None
-    except (OSError, EOFError, SyntaxError, ValueError) as error:
+    except (OSError, EOFError, SyntaxError, ValueError, IndexError, struct.error) as error:
         raise ValueError(f"the {format} is truncated or damaged ({error})") from None
 
 
@@ -40,12 +40,31 @@ class PillowPicture(Picture):
 
     def pixels(self, box: Box, channels: int | None, reduction: int) -> Array:
         with opened(self._data, self._format) as image:
+            if self._format == "GIF":
+                return with_channels(box.cut(_on_black(image)), channels or 3)
             stored = {"1": 1, "L": 1, "RGBA": 4}.get(image.mode, 3)
-            rgba = box.cut(np.array(image.convert("RGBA")))
-        if self._format == "GIF":  # TensorFlow draws it on black.
-            stored = 3
-            rgba[rgba[..., 3] == 0] = 0
-        return with_channels(rgba, channels or stored)
+            return with_channels(box.cut(np.array(image.convert("RGBA"))), channels or stored)
+
+
+def gif_frames(data: bytes) -> Array:
+    """All of them, as (frames, height, width, 3). The limit on pixels is for their sum."""
+    require_pillow()
+    with opened(data, "GIF") as image:
+        count, (width, height) = image.n_frames, image.size
+    require_within_limit(count * height, width)
+    frames = np.empty((count, height, width, 3), np.uint8)
+    with opened(data, "GIF") as image:
+        for number in range(count):
+            image.seek(number)
+            frames[number] = _on_black(image)[..., :3]
+    return frames
+
+
+def _on_black(frame: Any) -> Array:
+    """A GIF's RGBA, as TensorFlow draws it."""
+    rgba = np.array(frame.convert("RGBA"))
+    rgba[rgba[..., 3] == 0] = 0
+    return rgba
 
 
 def _webp_size(data: bytes) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from .._features.spec import Feature
 from .._formats.records import Records
 from .._images.decode import ELEMENTS, decode, open_picture
 from .._images.picture import require_pillow
+from .._images.pillow import gif_frames
 from .._kernels.arrays import Array, offsets_of
 from .._kernels.frames import MAX_RECORD
 from .schema import Leaf
@@ -73,7 +74,8 @@ class _ImageDecoder:
 
     def __post_init__(self) -> None:
         require_pillow()
-        if len(self.leaf.shape) != 3 or element_type(self.leaf.dtype) not in ELEMENTS:
+        is_still = len(self.leaf.shape) == 3 and element_type(self.leaf.dtype) in ELEMENTS
+        if not is_still and (len(self.leaf.shape), self.leaf.dtype) != (4, "uint8"):
             raise ValueError(
                 f"Cannot decode feature {self.leaf.key!r} as an image of {self.leaf.dtype} and "
                 f"shape {self.leaf.shape}. Leave it out of decode_images=."
@@ -83,6 +85,8 @@ class _ImageDecoder:
         return _arrays(self.leaf, len(encoded), lambda item: self._pixels(encoded[item]))
 
     def _pixels(self, data: bytes) -> Array:
+        if len(self.leaf.shape) == 4:
+            return gif_frames(data)
         picture, element = open_picture(data), element_type(self.leaf.dtype)
         if element == np.float32:  # TFDS stores each float's four bytes as RGBA.
             return decode(picture, 4, np.dtype(np.uint8)).view("<f4")
