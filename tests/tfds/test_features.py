@@ -176,7 +176,7 @@ def test_spans_decode_only_the_frames_that_they_hold(robot):
         steps[3]
 
 
-@pytest.mark.parametrize("indexed", [False])
+@pytest.mark.parametrize("indexed", [False, True])
 def test_columns_hold_decoded_values_whatever_is_cached(tmp_path, indexed):
     packed = old("feature.Tensor", {"shape": [None], "dtype": "int16", "encoding": "bytes"})
     features = {"big": tensor("uint64"), "packed": packed, "steps": sequence(tensor("int8", 2))}
@@ -190,6 +190,52 @@ def test_columns_hold_decoded_values_whatever_is_cached(tmp_path, indexed):
         np.testing.assert_array_equal(dataset.column("big"), np.uint64([1, 3]), strict=True)
         assert dataset.column("packed", lengths=True).tolist() == [1, 3]
         assert dataset.column("steps", lengths=True).tolist() == [1, 3]
+
+
+def layout(value):
+    if isinstance(value, tr.Ragged):
+        return "Ragged", layout(value.values)
+    if isinstance(value, list):
+        return list(map(layout, value))
+    return tuple(value.shape) if torch.is_tensor(value) else type(value)
+
+
+TEXT = old("text_feature.Text", {})
+OPTIONAL = old("feature.Tensor", {"shape": [2], "dtype": "int8", "optional": True})
+NESTED = {"x/ragged_flat_values": [1, 2, 3], "x/ragged_row_lengths_0": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("feature", "record", "in_sample", "in_batch"),
+    [
+        (tensor("int8"), {"x": 1}, (), (2,)),
+        (tensor("int8", 3, 1), {"x": [1, 2, 3]}, (3, 1), (2, 3, 1)),
+        (tensor("int8", None, 1), {"x": [1, 2, 3]}, (3, 1), ("Ragged", (6, 1))),
+        (tensor("int8", 1, None), {"x": [1, 2, 3]}, (1, 3), [(1, 3)] * 2),
+        (OPTIONAL, {"x": [1, 2]}, (1, 2), ("Ragged", (2, 2))),
+        (OPTIONAL, {}, (0, 2), ("Ragged", (0, 2))),
+        (TEXT, {}, str, [str] * 2),
+        (tensor("string", 1), {"x": b"a"}, [bytes], [[bytes]] * 2),
+        (image(2, 2, 1), {"x": grey(0)}, (2, 2, 1), (2, 2, 2, 1)),
+        (image(None, None, 3), {"x": grey(0)}, (2, 2, 3), [(2, 2, 3)] * 2),
+        (sequence(image(2, 2, 1)), {"x": [grey(0)] * 3}, (3, 2, 2, 1), ("Ragged", (6, 2, 2, 1))),
+        (sequence(tensor("int8"), 3), {"x": [1, 2, 3]}, (3,), (2, 3)),
+        (sequence(TEXT), {"x": [b"a"]}, [str], [[str]] * 2),
+        (sequence(image(None, None, 1)), {"x": [grey(0)]}, [(2, 2, 1)], [[(2, 2, 1)]] * 2),
+        (
+            sequence(sequence(tensor("int8"))),
+            NESTED,
+            ("Ragged", (3,)),
+            ("Ragged", ("Ragged", (6,))),
+        ),
+    ],
+)
+def test_the_layouts_are_those_of_the_manuals_table(tmp_path, feature, record, in_sample, in_batch):
+    folder = prepared(tmp_path, {"x": feature}, [[record] * 2])
+    dataset = tr.load_tfds(folder, "train", decode_images=True)
+    assert layout(dataset[0]["x"]) == in_sample
+    for batches in (DataLoader(dataset, 2), tr.IterableRecordDataset(dataset, 2)):
+        assert [layout(batch["x"]) for batch in batches] == [in_batch]
 
 
 @needs_public
