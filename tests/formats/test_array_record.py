@@ -225,7 +225,7 @@ def test_a_chunk_that_does_not_decode_is_found_in_a_large_batch(tmp_path):
     records = [noise(4000, seed) for seed in range(200)]
     path = write_array_record(tmp_path / "data", records)
     start = tr.ArrayRecordDataset(path).locate(190).offset
-    flip(path, path.read_bytes().index(zstandard.FRAME_HEADER, start + 60))
+    flip(path, path.read_bytes().index(zstandard.FRAME_HEADER, start + 48))
     with pytest.raises(tr.CorruptRecordError, match=r"record 190 .* does not decode"):
         everything(tr.ArrayRecordDataset(path, verify=False))
 
