@@ -56,11 +56,10 @@ def from_disk(files):
     dataset, stream = open_stream(files)
     opening, opened = time.perf_counter() - started, memory("VmRSS") - before
     pickled = len(pickle.dumps(dataset))
-    first, second = (epoch_cpu_seconds(dataset, stream) for _ in range(2))
-    return (
-        f"opens in {opening:.3f} s and {opened:.0f} MB, pickles to {pickled:,} bytes; epochs take "
-        f"{first:.1f} and {second:.1f} s of CPU, and {memory('VmRSS') - before:.0f} MB in all"
-    )
+    print(f"  from disk: opens in {opening:.3f} s and {opened:.0f} MB, pickles to {pickled:,} B")
+    for number in range(2):
+        spent, used = epoch_cpu_seconds(dataset, stream), memory("VmRSS") - before
+        print(f"  epoch {number}: {spent:.1f} s of CPU, and {used:.0f} MB in all", flush=True)
 
 
 def over_http(folder):
@@ -71,10 +70,8 @@ def over_http(folder):
         opening = seconds(partial(open_stream, url))
         requests, pickled = len(server.requests), len(pickle.dumps(open_stream(url)[0]))
     met = requests <= MOST_REQUESTS and opening < MOST_SECONDS and pickled < MOST_PICKLED_BYTES
-    return (
-        f"opens in {opening:.3f} s with {requests} requests, pickles to {pickled:,} bytes"
-        f"{'' if met else ' (MISSED)'}"
-    )
+    figures = f"opens in {opening:.3f} s with {requests} requests, pickles to {pickled:,} B"
+    print(f"  over HTTP: {figures}{'' if met else ' (MISSED)'}", flush=True)
 
 
 if __name__ == "__main__":
@@ -86,9 +83,10 @@ if __name__ == "__main__":
     for count in arguments.counts:
         folder = prepare(count)
         if arguments.glob:
-            print(f"{count:,} shards, by glob:", in_new_process(from_disk, folder / "part-*"))
+            print(f"{count:,} shards, by a glob", flush=True)
+            in_new_process(from_disk, folder / "part-*")
         elif not arguments.prepare:
             size = (folder / "manifest").stat().st_size
             print(f"{count:,} shards, a manifest of {size:,} bytes")
-            print("  over HTTP:", over_http(folder), flush=True)
-            print("  from disk:", in_new_process(from_disk, folder / "manifest"), flush=True)
+            over_http(folder)
+            in_new_process(from_disk, folder / "manifest")

@@ -11,6 +11,7 @@ from .._kernels import KERNELS
 from .._storage.base import StoredFile
 from .._storage.local import LocalFile
 from .._storage.location import Location
+from .._storage.once import made_once
 from .._storage.publish import published
 from .._storage.remote import download, upload
 from .file import Index, Summary, UnusableIndexError, write_index
@@ -63,17 +64,19 @@ class IndexSlot:
         self._index_dir = index_dir
         self.beside = index_location(file.location, file.fingerprint, kind, None)
         self.chosen = index_dir and index_location(file.location, file.fingerprint, kind, index_dir)
-        name = private_name(file, versioned=file.remote)
-        self.cached = Location.of(os.path.join(cache_root(), f"{name}.{kind}"))
+
+    @made_once
+    def cached(self) -> Location:
+        name = private_name(self._file, versioned=self._file.remote)
+        return Location.of(os.path.join(cache_root(), f"{name}.{self.kind}"))
 
     def find(self, thorough: bool = False) -> Index | None:
         return next(filter(None, (self.load(place, thorough) for place in self._places())), None)
 
     def _places(self) -> Iterator[Location]:
         places = [self.beside]
-        if (
-            self._index_dir and self.chosen
-        ):  # It may also be a copy of a folder from beside the data.
+        if self._index_dir and self.chosen:
+            # It may also be a copy of a folder from beside the data.
             places[:0] = [self.chosen, self._index_dir.joined(self.beside.basename)]
         yield from (place for place in places if not place.remote)
         yield self.cached  # Remote indexes are downloaded to here.
@@ -118,7 +121,8 @@ class IndexSlot:
         An index that travels with its data cannot rely on them, but one that vouches for every
         payload has to.
         """
-        if not isinstance(self._file, LocalFile) or (place != self.cached and self.kind != CHECKED):
+        travels = place is self.beside or place != self.cached
+        if not isinstance(self._file, LocalFile) or (travels and self.kind != CHECKED):
             return True
         return os.stat(place.address).st_mtime_ns >= self._file.modified_ns
 

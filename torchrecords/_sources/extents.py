@@ -7,6 +7,8 @@ its time stamp and its records' extents, in arrays that forked workers share.
 
 import mmap
 import os
+import threading
+from collections.abc import Callable
 
 import numpy as np
 
@@ -30,15 +32,20 @@ class ExtentTable:
         self._sizes = _shared_zeros(firsts[-1], np.uint32)
         self._stamps = _shared_zeros(2 * len(catalog.counts), np.int64).reshape(-1, 2)
         self._known = _shared_zeros(len(catalog.counts), np.bool_)
+        self._adding: dict[int, threading.Lock] = {}  # By process: a fork could inherit one held.
 
     @staticmethod
     def suits(catalog: Catalog) -> bool:
         is_small = len(catalog.counts) >= _FEWEST_FILES and catalog.counts.sum() <= _MOST_RECORDS
         return bool(is_small) and not len(catalog.remote()) and not len(catalog.compressed())
 
-    def unknown(self, files: list[int]) -> list[int]:
-        numbers = np.array(files, np.int64)
-        return list(numbers[~self._known[numbers]].tolist())
+    def add_unknown(self, files: list[int], open_file: Callable[[int], Shard]) -> bool:
+        """False if an index is in doubt."""
+        if self._known[files].all():
+            return True
+        # In a shuffle, every thread wants nearly the same files, and each would open them all.
+        with self._adding.setdefault(os.getpid(), threading.Lock()):
+            return all(self._known[file] or self.add(file, open_file(file)) for file in files)
 
     def add(self, file: int, shard: Shard) -> bool:
         """False if its index is in doubt."""

@@ -190,9 +190,7 @@ class RecordTable(RecordSource):
     def _extents_of_all(self, files: list[int]) -> ExtentTable | None:
         """The extent table, if there is one and it can take all of these files."""
         table = self._extent_table
-        if table and all(table.add(file, self._shards.open(file)) for file in table.unknown(files)):
-            return table
-        return None
+        return table if table and table.add_unknown(files, self._shards.open) else None
 
     def _read_unopened(
         self, numbers: Ints, request: _Request, allocate: Allocator
