@@ -41,7 +41,7 @@ def random_access():
                 pass
 
     growth, dataset = in_new_process(index_memory), tr.TFRecordDataset(LARGE)
-    plain, whole = dataset._table.compressed_bytes, seconds(inflate)
+    plain, whole = dataset._stored.source.compressed_bytes, seconds(inflate)
     numbers = np.random.default_rng(0).integers(len(dataset), size=1000)
     read = mean(seconds(lambda n=number: dataset[n]) for number in numbers)
     print(f"{plain / MB:,.0f} MB inflate in {whole:.1f} s")
@@ -53,7 +53,7 @@ def random_access():
 def inflated_share(shuffle, window_bytes, ranks, workers):
     """Plain bytes inflated by all consumers, as a multiple of the file's."""
     dataset, total = tr.TFRecordDataset(LARGE), 0
-    meter = dataset._table.meter
+    meter = dataset._stored.source.meter
     for rank in range(ranks):
         options = {"window_bytes": window_bytes, "rank": rank, "world_size": ranks}
         stream = tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle, **options)
@@ -61,7 +61,7 @@ def inflated_share(shuffle, window_bytes, ranks, workers):
             stream, num_workers=workers, collate_fn=lambda _: (os.getpid(), meter.inflated)
         )
         total += sum(dict(iter(loader)).values())
-    return total / dataset._table.compressed_bytes
+    return total / dataset._stored.source.compressed_bytes
 
 
 def window_memory(window_bytes):

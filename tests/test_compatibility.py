@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import default_collate
 
 import torchrecords as tr
-from tests.golden import orders, views
+from tests.golden import api, orders, views
 from tests.http_server import Server
 from tests.support import GOLDEN, example, ids, open_numbered, plain
 
@@ -19,35 +19,23 @@ ORDERS = GOLDEN / "v1-orders"
 CASES = list(map(json.loads, (ORDERS / "orders.jsonl").read_text().splitlines()))
 
 
-def public_members():
-    """Everything public, by the name that `api.txt` gives it."""
-    for name in tr.__all__:
-        value = getattr(tr, name)
-        yield name, value.__init__ if inspect.isclass(value) else value
-        ours = [c for c in getattr(value, "__mro__", ()) if c.__module__.startswith("torchrecords")]
-        members = {key: member for c in reversed(ours) for key, member in vars(c).items()}
-        yield from ((f"{name}.{key}", members[key]) for key in members if not key.startswith("_"))
-
-
-def parameters_of(function):
-    parameters = inspect.signature(function).parameters.values()
-    return [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-
-
-@pytest.mark.parametrize("line", (GOLDEN / "api.txt").read_text().splitlines())
+@pytest.mark.parametrize("line", sorted(api.released()))
 def test_a_released_signature_has_gained_nothing_but_optional_keywords(line):
-    """`api.txt` is the API as released. It changes with a release, and only grows."""
     name, is_called, _ = line.partition("(")
-    member = dict(public_members())[name]
+    member = api.members()[name]
     if not is_called:
         return
     released = re.findall(r"\w+(?=[=,)])", line)
     kept = [
         p
-        for p in parameters_of(member)
+        for p in api.parameters_of(member)
         if p.name in released or p.kind != p.KEYWORD_ONLY or p.default is p.empty
     ]
     assert f"{name}{inspect.Signature(kept)}" == line
+
+
+def test_nothing_is_public_by_accident():
+    assert api.members().keys() == {line.partition("(")[0] for line in api.released()}
 
 
 @pytest.fixture

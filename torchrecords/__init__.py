@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexError
 
@@ -30,9 +30,6 @@ if TYPE_CHECKING:
 _HOMES = {
     "KERNELS": "_kernels",
     "ArrayRecordDataset": "_datasets.array_record",
-    "TFDSDataset": "_tfds.load",
-    "decode_image": "_batches.images",
-    "parse_tensor": "_batches.serialized",
     "Feature": "_features.spec",
     "FixedLengthRecordDataset": "_datasets.files",
     "FixedLengthRecordReader": "_readers",
@@ -41,14 +38,17 @@ _HOMES = {
     "Ragged": "_batches.ragged",
     "RecordDataset": "_datasets.base",
     "RecordLoader": "_stream.loader",
+    "TFDSDataset": "_tfds.load",
     "TFRecordDataset": "_datasets.files",
     "TFRecordReader": "_readers",
     "TFRecordWriter": "_writer",
     "WholeFileDataset": "_datasets.whole",
     "build_index": "_sources.build",
     "concat": "_datasets.base",
+    "decode_image": "_batches.images",
     "infer_features": "_datasets.infer",
     "load_tfds": "_tfds.load",
+    "parse_tensor": "_batches.serialized",
     "read_file": "_readers",
     "reset_container": "_readers",
 }

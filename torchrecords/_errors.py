@@ -3,7 +3,7 @@
 import re
 from typing import Any, TypeVar
 
-_Self = TypeVar("_Self", bound="RecordError")
+_Error = TypeVar("_Error", bound="RecordError")
 
 
 def printable(text: str) -> str:
@@ -47,10 +47,6 @@ class RecordError(Exception):
                 self.offset = int(offset.replace(",", "")) if offset else None
                 return
 
-    def _at(self: _Self, record: int, offset: int) -> _Self:
-        """The same error, placed at a record by a layer that knows which was being read."""
-        return type(self)(self._problem, self.path, record, offset)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self),), self.__dict__
 
@@ -71,6 +67,11 @@ class FeatureError(RecordError):
     """A sound record does not hold the features that were asked for."""
 
     __module__ = "torchrecords"
+
+
+def at_record(error: _Error, record: int, offset: int) -> _Error:
+    """The same error, placed by a layer that knows which record was being read."""
+    return type(error)(error._problem, error.path, record, offset)  # noqa: SLF001 (kept out of the API)
 
 
 class RowError(Exception):

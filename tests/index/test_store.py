@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import torchrecords as tr
-from tests.support import everything, flip, framed, needs_native, noise, write
+from tests.support import everything, flip, framed, needs_native, noise, source_of, write
 
 PAYLOADS = [noise(size, size) for size in range(40)]
 
@@ -114,7 +114,7 @@ def test_a_damaged_checkpoint_is_mended_too(tmp_path):
     flip(index, os.path.getsize(index) // 2)
     dataset = tr.TFRecordDataset(path)
     assert [dataset[number] for number in reversed(range(60))] == payloads[::-1]
-    assert dataset._table.shard(0).index.path != index
+    assert source_of(dataset).shard(0).index.path != index
 
 
 def test_the_file_is_as_documented(tmp_path):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import torchrecords as tr
-from tests.support import COMPRESS, everything, flip, ids, needs_native, noise, numbered
+from tests.support import COMPRESS, everything, flip, ids, needs_native, noise, numbered, source_of
 
 MIB = 1 << 20
 
 
 def inflated_bytes(dataset):
-    return dataset._table.meter.inflated
+    return source_of(dataset).meter.inflated
 
 
 @needs_native
@@ -23,7 +23,7 @@ def test_a_read_inflates_from_the_nearest_checkpoint_at_any_bit_offset(tmp_path,
         zlib.compress(data, 1) if compression == "ZLIB" else gzip.compress(data, 1)
     )
     dataset = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
-    index = dataset._table.shard(0).index
+    index = source_of(dataset).shard(0).index
     points = index.sections["checkpoints"].view("<i8").reshape(-1, 4)
     assert set(points[1:, 2]) == set(range(8))
     assert sum(map(len, index.sections.values())) < len(data) / 10

@@ -19,6 +19,7 @@ from tests.support import (
     numbered,
     open_numbered,
     plain,
+    source_of,
     write,
 )
 
@@ -217,7 +218,7 @@ def test_two_ranks_of_two_workers_inflate_little_twice(sorted_by_label, window_b
         dataset = sorted_by_label()
         options = {"window_bytes": window_bytes, "rank": rank, "world_size": 2}
         records += sum(map(len, tr.IterableRecordDataset(dataset, 100, shuffle=True, **options)))
-        inflated += dataset._table.meter.inflated
+        inflated += source_of(dataset).meter.inflated
     assert records == 48 * 1024
     assert inflated <= 1.5 * 48 * MIB
 

@@ -115,11 +115,22 @@ def test_a_transform_beneath_a_map_still_runs_in_order_on_the_iterating_thread(d
     assert calls == [(threading.main_thread(), number) for number in order]
 
 
-@pytest.mark.parametrize(("ranks", "expected"), [(None, 16), ("4", 4), ("32", 1)])
-def test_the_default_threads_are_a_fair_share_of_the_node(dataset, monkeypatch, ranks, expected):
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, 16),
+        ({"LOCAL_WORLD_SIZE": "4", "RANK": "0", "WORLD_SIZE": "8"}, 4),
+        ({"LOCAL_WORLD_SIZE": "32"}, 1),
+        ({"RANK": "0", "WORLD_SIZE": "2"}, 8),
+        ({"RANK": "0", "WORLD_SIZE": "2", "SLURM_NTASKS": "2", "SLURM_CPUS_PER_TASK": "16"}, 16),
+    ],
+)
+def test_the_default_threads_are_a_fair_share_of_the_node(
+    dataset, monkeypatch, environment, expected
+):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    monkeypatch.setattr(os, "cpu_count", lambda: 16)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks or "")
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
     before = set(threading.enumerate())
     batches = iter(tr.IterableRecordDataset(dataset.map(dict), 1))
     next(batches)

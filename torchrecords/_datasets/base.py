@@ -206,7 +206,7 @@ def view_of(dataset: object) -> View:
     elif isinstance(dataset, ConcatDataset):
         view = Concatenated(list(map(view_of, dataset.datasets)))
     else:
-        view = dataset._as_view()
+        view = dataset._as_view()  # noqa: SLF001 (as a method, this would be public)
     if len(dataset) > len(view):
         raise TypeError(f"{type(dataset).__name__} overrides __len__. Repeat samples with select.")
     return view if len(dataset) == len(view) else Selected(view, Prefix(range(len(dataset))))

@@ -50,9 +50,9 @@ class TFRecordDataset(SourceDataset):
             cache_bytes,
             at_random=True,
         )
-        self._table = open_table(files, opener, storage_options)
-        decoder = example_decoder(self._table, features, sequence_features)
-        super().__init__(self._table, decoder, transform)
+        table = open_table(files, opener, storage_options)
+        decoder = example_decoder(table, features, sequence_features)
+        super().__init__(table, decoder, transform)
 
 
 class FixedLengthRecordDataset(SourceDataset):
@@ -105,5 +105,5 @@ class FixedLengthRecordDataset(SourceDataset):
             cache_bytes,
             at_random=True,
         )
-        self._table = open_table(files, opener, storage_options)
-        super().__init__(self._table, decoder, transform)
+        table = open_table(files, opener, storage_options)
+        super().__init__(table, decoder, transform)

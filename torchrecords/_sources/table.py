@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._codecs.inflated import Meter
-from .._errors import CorruptRecordError, RecordError, RowError
+from .._errors import CorruptRecordError, RecordError, RowError, at_record
 from .._formats.records import Place, Records
 from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of, runs_of
 from .._kernels.frames import FRAMING, MAX_RECORD
@@ -22,9 +22,9 @@ from .._storage.once import made_once
 from .catalog import Catalog, OpenedCatalog
 from .damage import warn_of_damage
 from .extents import ExtentTable
+from .large import read_records
 from .listed import ListedCatalog
 from .manifest import Manifest, locate_shards
-from .large import read_records
 from .opening import Opener, Shard
 from .parallel import for_each_file
 from .shards import OpenShards
@@ -252,7 +252,7 @@ class RecordTable(RecordSource):
         except RecordError as fault:
             named = np.array([storage.name == fault.path for storage in storages])[which]
             row, error = int((named & (starts + sizes > (fault.offset or 0))).argmax()), fault
-        raise error._at(int(request.local[row]), int(starts[row]))
+        raise at_record(error, int(request.local[row]), int(starts[row]))
 
     def _mend_or_raise(
         self, suspects: dict[int, Shard], mended: set[int], error: RecordError
@@ -268,7 +268,7 @@ class RecordTable(RecordSource):
             for shard in suspects.values():
                 shard.file.confirm()
         except RecordError as change:
-            error = change._at(error.record or 0, error.offset or 0)
+            error = at_record(change, error.record or 0, error.offset or 0)
         raise error from None
 
 

@@ -143,7 +143,7 @@ class IterableRecordDataset(IterableDataset[Any]):
 
 def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Epochs, Cursors]:
     """All that RecordLoader knows of a stream. As a method it would be part of the public API."""
-    return stream._epochs, stream._cursors
+    return stream._epochs, stream._cursors  # noqa: SLF001
 
 
 def _modes(shuffle: bool | str, view: View) -> tuple[str, ...]:

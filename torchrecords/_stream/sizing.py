@@ -9,8 +9,10 @@ import numpy as np
 from .._arguments import ambient_rank, usable_cores
 from .._order.window import GRAINS_IN_A_BLOCK, Geometry
 from .._views.mapped import has_work_for_threads
+from .._views.mixed import BLOCK_BYTES
 from .._views.protocol import View, descendants
 from .._views.spans import Spans
+from .._views.stored import Stored
 
 _DEFAULT_WINDOW, _LARGEST_DEFAULT_WINDOW = 64 << 20, 1 << 30
 _GRAINS_IN_A_WINDOW = 16 * GRAINS_IN_A_BLOCK
@@ -22,6 +24,9 @@ _MOST_RANKS_ON_A_NODE = 8
 def default_window_bytes(view: View) -> int:
     cost = view.cost()
     fitting = int(_GRAINS_IN_A_WINDOW * cost.grain * cost.growth)
+    if has_strata(view) and cost.wants_windows:  # Room for a whole run of each mixed source.
+        sources = sum(isinstance(inner, Stored) for inner in descendants(view))
+        fitting = max(fitting, sources * BLOCK_BYTES)
     return max(_DEFAULT_WINDOW, min(fitting, _LARGEST_DEFAULT_WINDOW))
 
 
@@ -61,6 +66,12 @@ def default_threads(view: View, workers: int, has_collate_fn: bool) -> int:
     """A few suffice to read and parse. Decoding and the user's code get a share of the node."""
     if not has_work_for_threads(view) and not has_collate_fn:
         return max(1, min(_MOST_READING_THREADS, usable_cores() // workers))
-    # torchrun says how many ranks a node has. With other launchers, it is at most all of them.
-    ranks = os.environ.get("LOCAL_WORLD_SIZE") or min(ambient_rank()[1], _MOST_RANKS_ON_A_NODE)
-    return max(1, usable_cores() // (int(ranks) * workers))
+    return max(1, usable_cores() // (_ranks_sharing_the_cores() * workers))
+
+
+def _ranks_sharing_the_cores() -> int:
+    if ranks := os.environ.get("LOCAL_WORLD_SIZE"):  # From torchrun.
+        return int(ranks)
+    if "SLURM_CPUS_PER_TASK" in os.environ and os.environ.get("SLURM_NTASKS", "1") != "1":
+        return 1  # Each rank is a task, and has been given cores of its own.
+    return min(ambient_rank()[1], _MOST_RANKS_ON_A_NODE)

@@ -15,7 +15,7 @@ from .protocol import Cost, Keys, Route, View
 
 # An advancing mixture reads each source in blocks of this many stored bytes. A source that fits
 # between two checkpoints of a compressed file is read whole anyway, so it is shuffled throughout.
-_BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 2 << 20
 _SMALL_SOURCE = 512 << 10
 
 
@@ -115,5 +115,5 @@ def _block_of(source: View) -> int:
     cost = source.cost()
     if cost.sample_bytes * len(source) <= _SMALL_SOURCE:
         return 1
-    block_bytes = max(_BLOCK_BYTES, GRAINS_IN_A_BLOCK * cost.grain)
+    block_bytes = max(BLOCK_BYTES, GRAINS_IN_A_BLOCK * cost.grain)
     return max(1, int(block_bytes / cost.sample_bytes))
