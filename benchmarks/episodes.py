@@ -110,8 +110,11 @@ def bytes_read():
 def epoch(name, folder):
     """From opening the data to the last batch: spans/s, CPU µs a span, and files' worth read."""
     started, cpu, read = time.perf_counter(), time.process_time(), bytes_read()
-    pairs = [(batch["id"].numpy(), batch["step"].numpy()) for batch in CONTENDERS[name](folder)]
-    seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
+    pairs = []
+    for batch in CONTENDERS[name](folder):
+        pairs.append((batch["id"].numpy(), batch["step"].numpy()))
+        seconds = time.perf_counter() - started  # After its last batch, tf.data may wait idly.
+    cpu = time.process_time() - cpu
     ids, steps = map(np.concatenate, zip(*pairs, strict=True))
     places = np.sort((LENGTHS.cumsum() - LENGTHS)[ids] + steps)
     assert np.array_equal(places, np.arange(LENGTHS.sum())), "steps are missing or repeated"
