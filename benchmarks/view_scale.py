@@ -63,9 +63,7 @@ def report(folder, count):
     print(f"{count:,} records: indexes and lengths built in {building:.1f} s")
     whole, masked = (in_new_process(masked_worker, folder, share) for share in (1, 0.9))
     met = verdict(masked - whole < 50, 50)
-    print(
-        f"  a worker has {masked:.0f} MB with a mask, {masked - whole:.0f} more than without ({met})"
-    )
+    print(f"  a worker has {masked:.0f} MB, of which a mask is {masked - whole:.0f} ({met})")
     taken = median(in_new_process(first_batch, folder) for _ in range(5))
     print(f"  the first batch of packs comes after {taken:.2f} s ({verdict(taken < 2, 2)})")
     size = in_new_process(packed_worker, folder)
