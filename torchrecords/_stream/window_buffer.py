@@ -106,7 +106,9 @@ class WindowBuffer:
     def read(self, view: Loadable, keys: Keys, charge: Callable[[int], None]) -> Rows | None:
         """None for what is not held. `charge` is told how many bytes are about to be decoded."""
         held = self._held.get(view)
-        return held and held.read(keys, self._runs[view].rows_of(keys.numbers), charge)
+        if held is None:
+            return None
+        return held.read(keys, self._runs[view].rows_of(keys.numbers), charge)
 
 
 class _Runs:
