@@ -194,8 +194,12 @@ def measure(name, workload):
     most = part if name == "Python kernels" else None
     set_page_cache(workload, cold := name.endswith("cold"))
     started, cpu = time.perf_counter(), cpu_seconds()
-    batches = list(islice(CONTENDERS[name](workload), most))
-    seconds, cpu = time.perf_counter() - started, cpu_seconds() - cpu
+    # The clock stops at the last batch. After it, tf.data may idle until its autotuner wakes.
+    batches, ended = [], None
+    for batch in islice(CONTENDERS[name](workload), most):
+        batches.append(batch)
+        ended = time.perf_counter()
+    seconds, cpu = (ended or time.perf_counter()) - started, cpu_seconds() - cpu
     if cold:  # The next contender warms it afresh, whatever order this one read in.
         set_page_cache(workload, cold)
     records = most * workload.batch if most else workload.records
