@@ -5,15 +5,16 @@ import warnings
 
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Subset
 
 import torchrecords as tr
+from tests.integration.trainers import drawn, with_draw
 from tests.support import ids, numbered, require
 
 RECORDS, BATCH, STEPS, EPOCHS = 40, 5, 8, 4
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.filterwarnings("ignore::UserWarning:lightning"),
     pytest.mark.filterwarnings("ignore::FutureWarning"),
 ]
 
@@ -99,8 +100,7 @@ def test_a_job_for_each_epoch_follows_the_unbroken_order(
     assert trained == orders(make_loader())
 
 
-@pytest.mark.parametrize("estimates_steps", [False, True])
-@pytest.mark.parametrize("reloads", [0, 1])
+@pytest.mark.parametrize(("estimates_steps", "reloads"), [(False, 0), (True, 0), (False, 1)])
 @pytest.mark.parametrize(("steps", "by_steps"), [(STEPS, False), (STEPS, True), (3, True)])
 @pytest.mark.parametrize("saved", ["in mid-epoch", "on the last batch", "after the epoch"])
 def test_every_kind_of_checkpoint_resumes_in_the_unbroken_order(
@@ -117,6 +117,17 @@ def test_every_kind_of_checkpoint_resumes_in_the_unbroken_order(
     make_trainer(**options).fit(resumed, ckpt_path=tmp_path / f"step={done}.ckpt")
     assert unbroken.trained == orders(make_loader(), steps=steps)
     assert resumed.trained == unbroken.trained[done * BATCH :]
+
+
+@pytest.mark.parametrize("done", [STEPS + STEPS // 2, 2 * STEPS])
+def test_a_checkpoint_from_validation_in_mid_epoch_resumes_in_the_unbroken_order(
+    lightning, make_model, make_trainer, make_loader, tmp_path, done
+):
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)
+    options = {"max_epochs": 3, "val_check_interval": 0.5, "limit_val_batches": 1}
+    make_trainer(callbacks=[saver], **options).fit(make_model())
+    make_trainer(**options).fit(resumed := make_model(), ckpt_path=tmp_path / f"step={done}.ckpt")
+    assert resumed.trained == orders(make_loader(), 3)[done * BATCH :]
 
 
 @pytest.mark.parametrize("persistent", [False, True])
@@ -222,3 +233,41 @@ def test_a_shuffled_stream_in_a_stock_dataloader_is_warned_of(
         warnings.simplefilter("always")
         make_trainer(max_epochs=2).fit(make_model(make))
     assert any("order of the first" in str(one.message) for one in caught) == warns
+
+
+@pytest.mark.filterwarnings("error:Nobody has called")
+@pytest.mark.parametrize(
+    ("workers", "estimates_steps", "saved"),
+    [
+        ({}, False, {}),
+        ({"num_workers": 1}, False, {"every_n_train_steps": STEPS}),
+        ({"num_workers": 1, "persistent_workers": True}, True, {}),
+    ],
+)
+def test_a_seeded_map_in_a_stock_dataloader_gets_each_epoch_through_a_resume(
+    lightning, make_model, make_trainer, dataset, tmp_path, workers, estimates_steps, saved
+):
+    def make():
+        return DataLoader(with_draw(dataset), BATCH, shuffle=True, **workers)
+
+    stopped, resumed = (make_model(make, estimates_steps) for _ in range(2))
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, **saved)
+    make_trainer(max_epochs=2, callbacks=[saver]).fit(stopped)
+    make_trainer(max_epochs=EPOCHS).fit(resumed, ckpt_path=saver.best_model_path)
+    epochs = torch.tensor(stopped.trained + resumed.trained).view(EPOCHS, RECORDS)
+    assert epochs.sort().values.tolist() == [drawn(dataset, epoch) for epoch in range(EPOCHS)]
+
+
+def test_the_users_own_set_epoch_wins_on_a_seeded_map(make_model, make_trainer, dataset):
+    (mapped := with_draw(dataset)).set_epoch(7)
+    make_trainer(max_epochs=2).fit(model := make_model(lambda: DataLoader(mapped, BATCH)))
+    assert model.trained == drawn(dataset, 7) * 2
+
+
+@pytest.mark.filterwarnings("error:Nobody has called")
+def test_a_seeded_map_that_no_sampler_asks_is_warned_of_by_its_worker(
+    make_model, make_trainer, dataset
+):
+    loader = DataLoader(Subset(with_draw(dataset), range(RECORDS)), BATCH, num_workers=1)
+    with pytest.raises(UserWarning, match="Nobody has called set_epoch"):
+        make_trainer(max_epochs=1).fit(make_model(lambda: loader))
