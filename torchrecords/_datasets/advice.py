@@ -94,7 +94,7 @@ def reader_that_advises(top: View, allocate: Allocator = new_buffer) -> Reader:
 
 
 def _is_scattered_and_large(view: View, keys: Keys) -> bool:
-    runs = np.count_nonzero(np.diff(np.sort(keys.numbers)) > 1) + 1
+    runs = int(np.count_nonzero(np.diff(np.sort(keys.numbers)) > 1)) + 1
     return runs > _FEW_RUNS and view.cost().sample_bytes >= _LARGE_RECORD
 
 

@@ -64,11 +64,11 @@ class Packed(Grouped):
             return out.reshape(count, length, *values.shape[1:])
 
         features = self._measured.features(records, pieces.lengths) if count else {}
-        starts = {path: own.offsets[records.picks] + pieces.starts for path, own in features.items()}
-        pack = nested(
-            (path, laid_out(np.asarray(feature.values), starts[path], self._pads[path]))
-            for path, feature in features.items()
-        )
+        columns = {}
+        for path, feature in features.items():
+            starts = feature.offsets[records.picks] + pieces.starts
+            columns[path] = laid_out(np.asarray(feature.values), starts, self._pads[path])
+        pack = nested(columns.items())
         pack["segment_ids"] = np.repeat(segments, sizes).reshape(count, length)
         pack["positions"] = laid_out(np.arange(length), np.zeros_like(targets), 0)
         return Columns(pack, self, route.keys)
