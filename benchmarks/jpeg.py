@@ -117,9 +117,11 @@ def tf_pipeline():
         return sample["id"], tf.image.random_flip_left_right(image)
 
     records = tf.data.TFRecordDataset(PATH, buffer_size=8 << 20).shuffle(SHUFFLE_BUFFER)
-    # AUTOTUNE starts with one call at a time, and so is slower in an epoch as short as this.
     samples = records.map(decode, 2 * os.cpu_count(), deterministic=False)
-    return samples.batch(BATCH).prefetch(tf.data.AUTOTUNE)
+    # With autotuning on, epochs tend to be rounded up to 2.56, 5.12 or 10.24 seconds.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return samples.batch(BATCH).prefetch(2).with_options(options)
 
 
 def tf_data():
