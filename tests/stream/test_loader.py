@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import pytest
+import torch
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
@@ -262,3 +263,13 @@ def test_streams_and_loaders_hold_no_descriptors_of_their_own(dataset):
     loaders = [tr.RecordLoader(tr.IterableRecordDataset(dataset, 1)) for _ in range(2000)]
     assert ids(tr.RecordLoader(loaders[-1].dataset, num_workers=1)) == list(range(SIZE))
     assert len(os.listdir("/dev/fd")) - before < 20
+
+
+def test_a_pass_draws_from_torchs_generator_as_a_stock_loader_does(tmp_path):
+    stream = tr.IterableRecordDataset(numbered(tmp_path / "data", 4), 2)
+    draws = []
+    for loader in (tr.RecordLoader(stream), DataLoader(stream, None)):
+        torch.manual_seed(0)
+        list(loader)
+        draws.append(torch.rand(()))
+    assert draws[0] == draws[1]

@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+import torch
 
 from .._errors import RowError
 from .._features.columns import interleave, resolved
@@ -13,7 +14,7 @@ from .._views.rows import Batches, Columns, Joined, Pending, Rows, are_alike
 from .._views.stored import Stored
 from .collate import collate_samples
 from .light import light_rows
-from .tensors import Layout, Sample, layout_of, to_batch, to_sample
+from .tensors import Layout, Sample, is_plain, layout_of, to_batch, to_sample
 
 LEFT_OUT = object()  # In place of a sample for which a map returned None.
 
@@ -92,6 +93,17 @@ def batch_of(rows: Rows, collate_fn: Callable[[list[Any]], Any] | None = None) -
         return collate_samples(list(samples))
     except RowError as error:
         raise rows.located(error.at(numbers[error.row])) from None
+
+
+def batches_of(rows: Rows, size: int) -> Iterator[Any]:
+    """The rows as batches of `size`. Plain numbers take a short way, as they are the fastest."""
+    column, count = rows.column if type(rows) is Columns else None, len(rows)
+    if type(column) is dict and all(map(is_plain, column.values())):
+        for at in range(0, count, size):
+            yield {key: torch.from_numpy(array[at : at + size]) for key, array in column.items()}
+    else:
+        for at in range(0, count, size):
+            yield batch_of(rows.between(at, min(at + size, count)))
 
 
 def _kept(rows: Rows) -> list[tuple[int, Any]]:

@@ -72,6 +72,11 @@ def to_sample(column: Any, row: int) -> Any:
     return _converted(np.asarray(column.values)[start:stop].copy())
 
 
+def is_plain(column: Any) -> bool:
+    """Whether `torch.from_numpy` is all that it takes to make a batch of the column."""
+    return type(column) is np.ndarray and column.dtype.kind in "biufc"
+
+
 def layout_of(column: Any) -> Layout:
     return {name_of(path): how for path, inner in leaves(column) if (how := _batching(inner))}
 

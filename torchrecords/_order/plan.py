@@ -59,9 +59,10 @@ class Plan:
 
     def after(self, steps: int) -> Progress:
         """The progress once every rank has taken `steps` steps."""
-        if steps >= self.deal.full_steps + bool(self.deal.leftover):
-            return Progress(self.start.epoch, self.start.shuffle, self._size)
-        return self.start._replace(position=self.deal.start + steps * self.deal.step_size)
+        start, position = self.start, self.deal.start + steps * self.deal.step_size
+        if position >= self.deal.end:
+            return Progress(start.epoch, start.shuffle, self._size)
+        return Progress(start.epoch, start.shuffle, position, start.geometry, start.deals)
 
     def padding(self, rank: int) -> int:
         shares = self.deal.shares(self.deal.full_steps)

@@ -74,8 +74,8 @@ class Position:
             interrupted = self.interrupted
         else:
             interrupted = self._under_way(live) if is_first else None
-        return replace(
-            self, start=step.start, stage=Stage.USED, latest=step, interrupted=interrupted
+        return Position(  # `replace` takes several times as long, and this runs at every step.
+            self.size, self.shuffle, step.start, Stage.USED, step, interrupted, self.was_resumed
         )
 
     def reached(self, live: Container[int]) -> Progress:

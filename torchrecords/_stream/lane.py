@@ -6,7 +6,7 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from .._batches.rows import batch_of, decoded, samples_of
+from .._batches.rows import batch_of, batches_of, decoded, samples_of
 from .._batches.threads import one_torch_thread
 from .._order.plan import Plan
 from .._views.mapped import has_work_for_threads, runs_in_order
@@ -51,8 +51,11 @@ class LaneReader:
             if has_work:
                 pieces = _cut(fetches, size if self.batched else _SINGLE_SAMPLES_AT_ONCE)
                 yield from self._worked_ahead(pieces, pool)
+            elif self.batched:
+                for rows in _cut(fetches, size, several=True):
+                    yield from batches_of(rows, size)
             else:
-                yield from map(self._finish, _cut(fetches, size))
+                yield from map(self._finish, _cut(fetches, 1))
             # glibc gives a new thread the heap of the last that ended. In this order each pool gets
             # its own back in the next epoch; otherwise all heaps grow to the size of a window.
             for idle in reversed(pools):
@@ -137,15 +140,16 @@ def _until_a_failure(results: Iterable[tuple[list[Any], Exception | None]]) -> I
             raise error
 
 
-def _cut(fetches: Iterable[Rows], size: int) -> Iterator[Rows]:
-    """Pieces of `size` rows. One may begin in one fetch and end in a later one."""
+def _cut(fetches: Iterable[Rows], size: int, several: bool = False) -> Iterator[Rows]:
+    """Pieces of `size` rows, or of several times that. One may span fetches."""
     begun: list[Rows] = []
     missing = size
     for rows in fetches:
         at, count = 0, len(rows)
         while count - at >= missing:
-            yield Joined.end_to_end([*begun, rows.between(at, at + missing)])
-            begun, at, missing = [], at + missing, size
+            stop = count - (count - at) % size if several and not begun else at + missing
+            yield Joined.end_to_end([*begun, rows.between(at, stop)])
+            begun, at, missing = [], stop, size
         if at < count:
             begun.append(rows.between(at, count))
             missing -= count - at

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader
 
 from .._batches.frameworks import (
@@ -130,9 +131,15 @@ class RecordLoader(DataLoader[Any]):
     def _batches(self, iteration: int, start: Progress, rank: Rank) -> Iterator[Any]:
         self._served = iteration
         with self._starting_at(start, rank):
-            if not self.num_workers:
+            if self.num_workers:
+                return self._bundler.batches(self, super().__iter__)
+            if self.pin_memory:
                 return super().__iter__()
-            return self._bundler.batches(self, super().__iter__)
+            # torch's iterator would add only a label for its profiler, at a tenth of the time of a
+            # small batch. It draws a seed too, which seeded programs count on.
+            batches = iter(self.stream)
+            torch.empty((), dtype=torch.int64).random_(generator=self.generator)
+            return map(self.collate_fn, batches)
 
     def _get_iterator(self) -> Any:
         """DataLoader calls this for each iteration, or only once if its workers persist."""
