@@ -5,14 +5,11 @@ process of its own, and they take turns. The clock covers opening the file and o
 """
 
 import argparse
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import partial
-from statistics import median
 
 import numpy as np
+from measuring import in_turns, medians
 from workloads import DATA
 
 PATH = DATA / "token-lists.array_record"
@@ -88,30 +85,13 @@ def epoch(name):
     return records / seconds, cpu / records * 1e6
 
 
-def measure(runs):
-    """Each contender's median records per second, and CPU microseconds per record."""
-    spawn = multiprocessing.get_context("spawn")
-    with ExitStack() as stack:
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in CONTENDERS}
-        for checked in [pool.submit(check, name) for name, pool in pools.items()]:
-            checked.result()
-        rounds = [
-            {name: pool.submit(epoch, name).result() for name, pool in pools.items()}
-            for _ in range(runs)
-        ]
-    return {
-        name: [median(figures) for figures in zip(*(run[name] for run in rounds), strict=True)]
-        for name in CONTENDERS
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=7)
     runs = parser.parse_args().runs
     if not PATH.exists():
         write_data()
-    results = measure(runs)
+    results = medians(in_turns(epoch, CONTENDERS, runs, warm_up=check))
     best = max(results[name][0] for name in GOOGLE)
     print(f"| | Records/s | CPU µs a record | Times Google's best (target {TARGET}) |")
     print("| --- | --- | --- | --- |")

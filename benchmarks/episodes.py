@@ -6,18 +6,15 @@ episodes.py memory    over ten epochs, at ten times the data, and for one camera
 
 import argparse
 import json
-import multiprocessing
 import os
 import re
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from measuring import in_new_process, memory, peak_growth
+from measuring import in_new_process, in_turns, medians, memory, peak_growth, verdict
 from workloads import DATA
 
 LENGTHS = np.random.default_rng(0).integers(100, 201, size=200)
@@ -124,15 +121,8 @@ def epoch(name, folder):
 
 
 def speed(runs):
-    """The contenders take turns, each in a process of its own. The first turn is not counted."""
-    folder, spawn = prepare(cameras=2), multiprocessing.get_context("spawn")
-    with ExitStack() as stack:
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in CONTENDERS}
-        turns = [
-            [pool.submit(epoch, name, folder).result() for name, pool in pools.items()]
-            for _ in range(1 + runs)
-        ]
-    results = np.median(turns[1:], axis=0)
+    turns = in_turns(partial(epoch, folder=prepare(cameras=2)), CONTENDERS, runs)
+    results = np.array(list(medians(turns).values()))
     print("| | Spans/s | CPU µs a span | Read, of the file's size | Episodes in a batch |")
     print("| --- " * 5 + "|")
     for name, (rate, cpu, read, mixed) in zip(CONTENDERS, results, strict=True):
@@ -168,10 +158,6 @@ def memory_use():
     ]:
         met = verdict(own / other <= most, most)
         print(f"{label}: {own:.0f} MB against {other:.0f}, {own / other:.2f} times ({met})")
-
-
-def verdict(met, target):
-    return f"target {target}{'' if met else ', missed'}"
 
 
 if __name__ == "__main__":

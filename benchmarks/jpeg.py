@@ -7,12 +7,8 @@ and delivering every uint8 batch to the Python loop.
 import argparse
 import io
 import math
-import multiprocessing
 import os
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import cache, partial
 from importlib.util import find_spec
 from itertools import islice
@@ -21,6 +17,7 @@ from statistics import median
 
 import numpy as np
 from contenders import cpu_seconds
+from measuring import in_turns
 from workloads import DATA
 
 PATH = str(DATA / "jpeg")
@@ -190,20 +187,6 @@ def epoch(name):
     return RECORDS / seconds, cpu / RECORDS * 1e6
 
 
-def measure(names, runs):
-    results = {name: [] for name in names}
-    with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        for ready in [pool.submit(warm_up, name) for name, pool in pools.items()]:
-            ready.result()
-        for _ in range(runs):
-            for name, pool in pools.items():
-                results[name].append(pool.submit(epoch, name).result())
-                print(f"{name}: {results[name][-1][0]:,.0f} a second", file=sys.stderr)
-    return results
-
-
 def report(results):
     rates = {name: [rate for rate, _ in runs] for name, runs in results.items()}
     peer = max((median(rates[name]) for name in PEERS if name in rates), default=math.nan)
@@ -225,7 +208,7 @@ def main():
     arguments = parser.parse_args()
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     prepare()
-    report(measure(arguments.contenders, arguments.runs))
+    report(in_turns(epoch, arguments.contenders, arguments.runs, warm_up))
 
 
 if __name__ == "__main__":

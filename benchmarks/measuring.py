@@ -44,20 +44,25 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def in_turns(epoch, names, runs):
-    """For each name, the medians of the figures that `epoch(name)` returns.
+def in_turns(epoch, names, runs, warm_up=None):
+    """For each name, an array with a row of the figures that `epoch(name)` returns in each run.
 
     Each contender has a process of its own, and they take turns, so that a noisy minute is shared
-    among them. The first turn warms up, and is not counted.
+    among them. They all warm up first, by default with an epoch.
     """
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in names]
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
+        for ready in [pool.submit(warm_up or epoch, name) for name, pool in pools.items()]:
+            ready.result()
         turns = [
-            [pool.submit(epoch, name).result() for name, pool in zip(names, pools, strict=True)]
-            for _ in range(1 + runs)
+            [pool.submit(epoch, name).result() for name, pool in pools.items()] for _ in range(runs)
         ]
-    return dict(zip(names, np.median(turns[1:], axis=0).tolist(), strict=True))
+    return dict(zip(names, np.swapaxes(turns, 0, 1), strict=True))
+
+
+def medians(results):
+    return {name: np.median(runs, axis=0) for name, runs in results.items()}
 
 
 def verdict(met, target):

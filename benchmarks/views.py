@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from measuring import in_turns, verdict
+from measuring import in_turns, medians, verdict
 from workloads import DATA, WORKLOADS, open_dataset, prepare
 
 import torchrecords as tr
@@ -120,7 +120,7 @@ def epoch(name):
 
 
 def race(names, target, runs):
-    results = in_turns(epoch, names, runs)
+    results = medians(in_turns(epoch, names, runs))
     for name, (rate, cpu) in results.items():
         ratio = rate / results[names[0]][0]
         goal = f" ({verdict(ratio >= target, target)})" if name == names[1] else ""
