@@ -168,11 +168,14 @@ def test_processes_that_are_killed_leave_a_cache_that_works(store, stored, folde
     assert store.downloaded < 0.01 * TOTAL and held(folder) < 1.1 * TOTAL
 
 
-def test_a_stopped_writer_does_not_stop_reading(served, folder):
+def test_a_stopped_writer_stops_filling_only_for_as_long(http, served, folder):
     dataset = served(TOTAL)
     with open(folder / "blocks" / "ledger") as ledger:
         fcntl.flock(ledger, fcntl.LOCK_EX)
         assert everything(dataset) == RECORDS
+    everything(dataset)
+    http.reset()
+    assert (everything(dataset), http.bytes_sent) == (RECORDS, 0)
 
 
 def test_a_full_disk_is_a_warning(served):

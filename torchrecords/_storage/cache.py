@@ -166,9 +166,8 @@ class Cache:
     def _optional(self) -> Iterator[None]:
         """A cache that cannot be written to is left alone for a while, and reading goes on."""
         try:
-            yield
-        except BlockingIOError:
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            with suppress(BlockingIOError):  # Filling goes on as soon as the ledger is free.
+                yield
         except OSError as error:
             self._resting_until = time.monotonic() + _REST_SECONDS
             warnings.warn(

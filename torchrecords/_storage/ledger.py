@@ -16,7 +16,9 @@ from .._kernels.crc import crc32c
 
 BUCKETS = 256
 
-_LOCK_SECONDS = 1.0  # Its holder may be stopped, or stuck on the disk.
+_WAITS, _WAIT_SECONDS = 500, 0.002  # For one holder, which may be stopped or stuck on the disk.
+
+_given_up_at: dict[str, int] = {}  # By folder: the ledger's time stamp when it was found stuck.
 
 
 def bucket_folder(folder: str, bucket: int) -> str:
@@ -64,11 +66,11 @@ class Ledger:
 
 @contextmanager
 def held_ledger(folder: str) -> Iterator[Ledger]:
-    """Raises BlockingIOError if another process holds it for too long."""
+    """Raises BlockingIOError if one holder keeps it for too long."""
     os.makedirs(folder, exist_ok=True)
     descriptor = os.open(f"{folder}/ledger", os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        _lock(descriptor)
+        _lock(descriptor, folder)
         try:
             ledger = Ledger(folder, descriptor)
             yield ledger
@@ -79,15 +81,19 @@ def held_ledger(folder: str) -> Iterator[Ledger]:
         os.close(descriptor)
 
 
-def _lock(descriptor: int) -> None:
-    deadline = time.monotonic() + _LOCK_SECONDS
+def _lock(descriptor: int, folder: str) -> None:
+    """Every holder saves the ledger, so its time stamp tells a long queue from a stuck holder."""
+    seen, waits = 0, 0
     while True:
         try:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if time.monotonic() > deadline:
+            stamp = os.fstat(descriptor).st_mtime_ns
+            seen, waits = stamp, waits + 1 if stamp == seen else 0
+            if waits == _WAITS or _given_up_at.get(folder) == stamp:
+                _given_up_at[folder] = stamp
                 raise
-        time.sleep(0.001)
+        time.sleep(_WAIT_SECONDS)
 
 
 def _sealed(data: bytes) -> bytes:
