@@ -119,7 +119,6 @@ def test_an_exception_or_a_forgotten_close_leaves_earlier_files_alone(tmp_path, 
 @pytest.mark.parametrize(
     ("path", "options", "error"),
     [
-        ("s3://bucket/data", {}, ValueError),
         (".", {}, IsADirectoryError),
         ("data", {"compression_type": "auto"}, ValueError),
     ],

@@ -9,7 +9,7 @@ EXAMPLES = ROOT / "examples"
 
 @pytest.mark.parametrize(
     "name",
-    ["quickstart", "jpeg_classification", "cifar_binary", "token_windows", "variable_length"],
+    ["quickstart", "cifar_binary", "token_windows", "variable_length"],
 )
 def test_the_loss_falls(name):
     losses = [

@@ -41,7 +41,7 @@ def install_and_run(source, folder, **env):
     )
     result = python("-c", program, **options)
     assert str(folder / "site") in result.stdout
-    assert "records/s" in result.stdout
+    assert "held-out accuracy" in result.stdout
     assert (
         "usage: torchrecords"
         in python(folder / "site" / "bin" / "torchrecords", "--help", **options).stdout

@@ -247,6 +247,6 @@ def test_a_damaged_plain_copy_is_made_again(tmp_path, folder, layout, damage, re
 
     dataset = open_copy()
     assert everything(dataset) == records
-    [copy] = folder.iterdir()
+    [copy] = folder.glob("[!.]*")
     damage(copy)
     assert everything(open_copy() if reopen else dataset) == records

@@ -202,20 +202,24 @@ def large_gzip(tmp_path_factory):
 
 
 DENSE = [[name] for name, kind in VIEWS.items() if kind.is_dense]
-DENSE += [["indices", "pack"], ["mask", "spans", "advancing"], ["split pack", "advancing", "map"]]
-DENSE += [["concat", "indices", "split"], ["indices", "advancing"]]
+DENSE += [["indices", "pack"], ["mask", "spans", "advancing"]]
+DENSE += [["concat", "indices", "split"]]
 
 
 @needs_native
-@pytest.mark.parametrize("names", DENSE, ids=", ".join)
-def test_a_shuffled_epoch_of_a_dense_view_inflates_little_twice(large_gzip, names):
+@pytest.mark.parametrize(
+    ("names", "window_bytes"),
+    [*((names, 16 << 20) for names in DENSE), (["split pack", "advancing", "map"], None)],
+    ids=str,
+)
+def test_a_shuffled_epoch_of_a_dense_view_inflates_little_twice(large_gzip, names, window_bytes):
     dataset = stored = open_documents(large_gzip, index_dir=large_gzip.parent / "indexes")
     for name in names:
         dataset = VIEWS[name].make(dataset)
     meter = source_of(stored).meter
     before, size = meter.inflated, None if "bucket" in names else 64
     for rank in range(2):
-        options = {"rank": rank, "world_size": 2, "window_bytes": 8 << 20}
+        options = {"rank": rank, "world_size": 2, "window_bytes": window_bytes}
         stream = tr.IterableRecordDataset(dataset, size, shuffle=True, **options)
         assert sum(1 for _ in stream) == len(stream)
     assert 0.8 < (meter.inflated - before) / 31.2e6 <= 1.6

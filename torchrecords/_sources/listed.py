@@ -44,7 +44,7 @@ class ListedCatalog(Catalog):
         return {name: vars(self)[name] for name in ("locations", "_manifest", "_format")}
 
     @made_once
-    def counts(self) -> Ints:  # type: ignore[override]
+    def counts(self) -> Ints:
         if isinstance(self._format, FixedFormat):
             return self._count_fixed(self._format)
         return np.ascontiguousarray(self._manifest.file.rows["records"])

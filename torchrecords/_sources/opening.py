@@ -187,7 +187,7 @@ class Opener:
         has_own_crcs = isinstance(self.format, TFRecordFormat) and self.format.verify
         copy = find_copy(plain, path, self.mmap, not has_own_crcs)
         if not copy or (thorough and not copy.is_sound()):
-            write_copy(source(), path, report)
+            write_copy(source(), path, not has_own_crcs, report)
             copy = find_copy(plain, path, self.mmap, not has_own_crcs)
         if not copy:
             raise changed(file.name, f"its copy, {printable(path)}, was removed at once")

@@ -1,4 +1,4 @@
-"""Plain local copies of remote and compressed files: the bytes, then a CRC for each page."""
+"""Plain local copies of remote and compressed files, and apart from each its pages' CRCs."""
 
 import os
 from array import array
@@ -35,17 +35,20 @@ def downloaded(file: RemoteFile, folder: str) -> Iterator[LocalFile]:
 
 
 class PlainCopy(Storage):
-    """Each page is checked when it is first read, unless the records have CRCs that are."""
+    """Each page is checked when it is first read, unless the records have CRCs that are.
+
+    Then the pages have none, and the copy is made again if a record fails.
+    """
 
     remote = False
 
-    def __init__(self, file: LocalFile, size: int, checks_reads: bool) -> None:
-        self.file, self.name, self.size = file, file.name, size
+    def __init__(self, file: LocalFile, checks_reads: bool) -> None:
+        self.file, self.name, self.size = file, file.name, file.size
         self._checks_reads = checks_reads
         self._doubt_all()
 
     def read(self, offset: int, size: int) -> bytes:
-        data = self.file.read(offset, max(0, min(size, self.size - offset)))
+        data = self.file.read(offset, size)
         self.check(np.array([offset]), np.array([len(data)]))
         return data
 
@@ -86,8 +89,8 @@ class PlainCopy(Storage):
         runs = runs_of(pages - np.arange(len(pages)) + pages // _PAGES_AT_ONCE)
         for start, stop in pairwise(runs.tolist()):
             first, count = int(pages[start]), stop - start
-            data = self.file.read(first * _PAGE, min(count * _PAGE, self.size - first * _PAGE))
-            if _crcs(data) != self.file.read(self.size + 4 * first, 4 * count):
+            data = self.file.read(first * _PAGE, count * _PAGE)
+            if _crcs(data) != self._saved_crcs(first, count):
                 raise CorruptRecordError(
                     f"its copy, {printable(self.file.location.address)}, is damaged. Delete it, "
                     "and check that disk.",
@@ -97,17 +100,27 @@ class PlainCopy(Storage):
             doubted[first : first + count] = False
         self._has_doubts = bool(self._doubted.any())
 
+    def _saved_crcs(self, first: int, count: int) -> bytes:
+        with (
+            suppress(FileNotFoundError),
+            open(_crcs_of(self.file.location.address), "rb", 0) as crcs,
+        ):
+            return os.pread(crcs.fileno(), 4 * count, 4 * first)
+        return b""
+
 
 def find_copy(original: Storage, path: str, mapped: bool, checks_reads: bool) -> PlainCopy | None:
     """The copy at `path`, if there is a whole one."""
     with suppress(FileNotFoundError):
-        if os.path.getsize(path) == original.size + 4 * _pages(original.size):
-            file = LocalFile(Location(original.name, path), mapped)
-            return PlainCopy(file, original.size, checks_reads)
+        is_whole = os.path.getsize(path) == original.size
+        if is_whole and (not checks_reads or os.path.exists(_crcs_of(path))):
+            return PlainCopy(LocalFile(Location(original.name, path), mapped), checks_reads)
     return None
 
 
-def write_copy(source: Storage, path: str, report: Callable[[float], None]) -> None:
+def write_copy(
+    source: Storage, path: str, with_crcs: bool, report: Callable[[float], None]
+) -> None:
     """It reads in order, as some codecs need."""
     crcs = []
     with published(path) as draft:
@@ -116,9 +129,16 @@ def write_copy(source: Storage, path: str, report: Callable[[float], None]) -> N
                 report(offset / source.size)
                 piece = source.read(offset, _PAGE * _PAGES_AT_ONCE)
                 out.write(piece)
-                crcs.append(_crcs(piece))
-            out.writelines(crcs)
+                crcs.append(_crcs(piece) if with_crcs else b"")
         flush_to_disk(draft)
+        if with_crcs:
+            with published(_crcs_of(path)) as checks, open(checks, "wb") as out:
+                out.writelines(crcs)
+
+
+def _crcs_of(copy: str) -> str:
+    folder, name = os.path.split(copy)
+    return os.path.join(folder, ".crcs", name)
 
 
 def _pages(size: int) -> int:

@@ -36,7 +36,7 @@ class RemoteFile(StoredFile):
             self.head, self.fingerprint = self._sample(self.read)
 
     @made_once
-    def head(self) -> bytes:  # type: ignore[override]
+    def head(self) -> bytes:
         return self.read(0, SAMPLE_BYTES)
 
     def read(self, offset: int, size: int) -> bytes:

@@ -9,7 +9,6 @@ from .._kernels.arrays import Ints, rows_by_value
 from .._order.advancing import Turns, in_passes, jittered
 from .._order.mixing import draw
 from .._order.permutation import make_key
-from .._order.window import GRAINS_IN_A_BLOCK
 from .concatenated import Joining
 from .protocol import Cost, Keys, Route, View
 
@@ -17,6 +16,7 @@ from .protocol import Cost, Keys, Route, View
 # between two checkpoints of a compressed file is read whole anyway, so it is shuffled throughout.
 BLOCK_BYTES = 2 << 20
 _SMALL_SOURCE = 512 << 10
+_GRAINS_IN_A_RUN = 8  # Windows cut runs again, and what any cut goes through is read twice.
 
 
 class Mixture(Joining):
@@ -115,5 +115,5 @@ def _block_of(source: View) -> int:
     cost = source.cost()
     if cost.sample_bytes * len(source) <= _SMALL_SOURCE:
         return 1
-    block_bytes = max(BLOCK_BYTES, GRAINS_IN_A_BLOCK * cost.grain)
+    block_bytes = max(BLOCK_BYTES, _GRAINS_IN_A_RUN * cost.grain)
     return max(1, int(block_bytes / cost.sample_bytes))
