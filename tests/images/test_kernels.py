@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import simplejpeg
 from PIL import Image
 
 import torchrecords as tr
@@ -19,6 +18,7 @@ NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(101, 130, 3
 @pytest.fixture
 def decoded(monkeypatch):
     """The number of pixels in each JPEG that libjpeg is given."""
+    simplejpeg = pytest.importorskip("simplejpeg")
     sizes, decode = [], simplejpeg.decode_jpeg
 
     def counting(data, *arguments, **options):

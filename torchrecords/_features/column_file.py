@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import struct
 from dataclasses import asdict, dataclass
 from typing import IO, Any
@@ -61,7 +62,7 @@ def parse_column(data: Bytes) -> tuple[Label, dict[str, Array]]:
 
 
 def _array(body: Bytes, dtype: Any, shape: list[int], offset: int, crc: int) -> Array:
-    _require(dtype[1:2] in tuple("biufc") and dtype[2:].isdecimal(), "an unknown type")
+    _require(bool(re.fullmatch("[<>|][biufc][0-9]+", dtype)), "an unknown type")
     _require(all(type(n) is int and n >= 0 for n in [offset, *shape]), "a wrong size")
     data = body[offset:][: math.prod(shape) * np.dtype(dtype).itemsize]
     _require(crc32c(data) == crc, "an array's CRC differs")
