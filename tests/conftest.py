@@ -1,4 +1,5 @@
 import importlib
+import multiprocessing
 import os
 import pkgutil
 import socket
@@ -16,6 +17,7 @@ os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
 
 def pytest_configure(config):
+    multiprocessing.set_start_method("fork", force=True)  # Tests of the others name them.
     config.addinivalue_line("filterwarnings", "ignore:This DataLoader will create")
     config.addinivalue_line("filterwarnings", "ignore:.*use of fork.. may lead to deadlocks")
 

@@ -19,6 +19,7 @@ from tests.support import documents, numbered, plain, python
 
 ROW = 4096  # Numbers in a record: 32 KiB, half of what a pipe holds.
 Pair = collections.namedtuple("Pair", "first second")
+needs_memfd = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="finds files by its name")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="looks into /proc")
 
 
@@ -149,7 +150,7 @@ def memory_files(process):
     return files
 
 
-@linux_only
+@needs_memfd
 @every_loader
 def test_a_worker_uses_its_memory_again(make_loader, rows):
     before = set(multiprocessing.active_children())
@@ -210,7 +211,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
-@linux_only
+@needs_memfd
 def test_a_killed_parent_leaves_no_worker_and_no_named_memory(tmp_path, numbers):
     """The workers hold the output open, so the result comes only once they have ended."""
     (temporary := tmp_path / "temporary").mkdir()
