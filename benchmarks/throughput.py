@@ -107,24 +107,6 @@ def print_tables(results):
             row(*pair, *cells)
 
 
-def draw_chart(results, path):
-    import matplotlib.pyplot as plt
-
-    names = ["window", "global", "map-style", "tf.data", "DALI", "tfrecord"]
-    figure, panels = plt.subplots(1, len(results), figsize=(11, 2.6), sharey=True, squeeze=False)
-    for panel, (workload, found) in zip(panels[0], results.items(), strict=True):
-        rates = [(rate_of(found, name) or 0) / 1e3 for name in names]
-        labels = [f"torchrecords, {name}" for name in names[:3]] + names[3:]
-        bars = panel.barh(labels, rates, color=["#2563eb"] * 3 + ["#9ca3af"] * 3)
-        panel.bar_label(bars, [f"{rate:,.0f}" if rate else "" for rate in rates], padding=3)
-        panel.set(title=workload, xticks=[], xlim=(0, 1.35 * max(rates)), ylim=(5.6, -0.6))
-        panel.tick_params(left=False)
-        panel.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.supxlabel("thousands of records per second", fontsize=10)
-    figure.tight_layout()
-    figure.savefig(path, dpi=110)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
@@ -133,7 +115,6 @@ def main():
     which.add_argument("--paths", nargs="*", choices=PATHS)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--shrink", type=int, default=1, metavar="N", help="use 1/N of the records")
-    parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     results = {}
     for name in arguments.workloads:
@@ -146,8 +127,6 @@ def main():
             results[name] = measure(prepare(workload), names, arguments.runs)
             (DATA / "throughput.json").write_text(json.dumps(results, indent=1))
     print_tables(results)
-    if arguments.chart:
-        draw_chart(results, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,8 @@ def prepare(count):
 
 def loader_of(dataset, batch_size, workers=0):
     stream = tr.IterableRecordDataset(dataset, batch_size, shuffle=True)
-    return tr.RecordLoader(stream, num_workers=workers)
+    method = "spawn" if workers else None  # A forked worker would simply share the mask.
+    return tr.RecordLoader(stream, num_workers=workers, multiprocessing_context=method)
 
 
 def masked_worker(folder, share):
@@ -67,8 +68,9 @@ def report(folder, count):
     taken = median(in_new_process(first_batch, folder) for _ in range(5))
     print(f"  the first batch of packs comes after {taken:.2f} s ({verdict(taken < 2, 2)})")
     size = in_new_process(packed_worker, folder)
-    met = verdict(size - WINDOWS_MB < 200, 200)
-    print(f"  a worker has {size:.0f} MB, {size - WINDOWS_MB:.0f} beside two windows ({met})")
+    rest = size - whole - WINDOWS_MB  # Most of a plain worker is its own import of torch.
+    met = verdict(rest < 200, 200)
+    print(f"  a worker has {size:.0f} MB: {rest:.0f} beside a plain one and two windows ({met})")
 
 
 if __name__ == "__main__":
