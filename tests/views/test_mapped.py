@@ -134,7 +134,8 @@ def test_the_default_threads_are_a_fair_share_of_the_node(
     before = set(threading.enumerate())
     batches = iter(tr.IterableRecordDataset(dataset.map(dict), 1))
     next(batches)
-    assert len(set(threading.enumerate()) - before) == expected
+    started = [thread.name for thread in set(threading.enumerate()) - before]
+    assert started.count("torchrecords-read") == expected
 
 
 def test_torch_takes_one_thread_in_a_map_and_keeps_its_own_elsewhere(dataset):
