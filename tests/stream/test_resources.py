@@ -52,7 +52,7 @@ def test_memory_is_bounded_however_large_a_maps_results(tmp_path, batch_size):
 
 
 @needs_native
-@pytest.mark.parametrize("batch_size", [1, 64, 2000])
+@pytest.mark.parametrize("batch_size", [1, 8, 2000])
 def test_one_unshuffled_rank_of_8_downloads_a_gzip_file_about_once_at_most(http, batch_size):
     size = (http.folder / "data").write_bytes(gzip.compress(noise(12 * MIB), 1))
     dataset = tr.FixedLengthRecordDataset(f"{http.url}/data", 1024)
