@@ -166,6 +166,8 @@ KILLED = """
 import multiprocessing, os, signal, sys, threading, time
 import torchrecords as tr
 
+multiprocessing.set_start_method("fork")  # A fork server has a temporary folder of its own.
+
 def loop(dataset):
     loader = tr.RecordLoader(tr.IterableRecordDataset(dataset, 6), num_workers=1)
     try:

@@ -114,6 +114,7 @@ def test_a_jpeg_that_is_decoded_at_a_reduced_scale_shows_the_same_part(side, cro
 
 @pytest.mark.parametrize(("side", "reduction"), [(64, 2), (32, 4), (16, 8)])
 def test_a_reduced_scale_is_libjpegs_own(side, reduction):
+    pytest.importorskip("simplejpeg")
     data = saved(scene(128, 128), "JPEG")
     reduced = Image.open(io.BytesIO(data))
     reduced.draft("RGB", (side, side))
@@ -142,6 +143,7 @@ def test_pillows_own_leniency_lets_no_truncated_picture_through(name, monkeypatc
 @pytest.mark.parametrize("name", ["420.jpg", "restarts.jpg", "cmyk.jpg"])
 @pytest.mark.parametrize("crop", [None, (30, 0, 5, 5)])
 def test_a_truncated_jpeg_that_was_given_a_new_end_is_an_error(name, crop):
+    pytest.importorskip("simplejpeg")
     with pytest.raises(ValueError, match="truncated"):
         tr.decode_image(JPEGS[name][:-400] + b"\xff\xd9", crop=crop)
 
