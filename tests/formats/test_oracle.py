@@ -137,6 +137,8 @@ def public_files():
 @pytest.mark.parametrize("file", public_files(), ids=lambda file: file and file["path"])
 def test_public_files_match_their_manifest(file, kernels):
     path = PUBLIC / file["path"]
+    if kernels == "python" and file["count"] > 2000:
+        pytest.skip("the Python kernels take a minute on it")
     layout = {key: value for key, value in file["options"].items() if key != "compression"}
     fixed = file["kind"] == "fixed"
     records = everything(

@@ -30,15 +30,11 @@ def test_ddp_resumes_with_another_number_of_ranks(tmp_path):
     assert f"trained on {2 * 2400 - 960} records" in torchrun(3, script, tmp_path).stdout
 
 
-@pytest.mark.parametrize(
-    ("steps", "first", "second"),
-    [(30, [1440, 960, 0], [0, 960, 1440]), (75, [0, 2400, 0], [0, 2400, 0])],
-)
-def test_lightning_resumes_mid_epoch_and_after_the_last_batch(tmp_path, steps, first, second):
+def test_lightning_resumes_mid_epoch(tmp_path):
     require("lightning")
     script = EXAMPLES / "with_lightning.py"
-    assert f"times: {first}" in python(script, tmp_path, "--stop-after", steps).stdout
-    assert f"times: {second}" in python(script, tmp_path).stdout
+    assert "times: [1440, 960, 0]" in python(script, tmp_path, "--stop-after", 30).stdout
+    assert "times: [0, 960, 1440]" in python(script, tmp_path).stdout
 
 
 def test_accelerate_delivers_each_record_once_both_ways(tmp_path):

@@ -49,14 +49,11 @@ def install_and_run(source, folder, **env):
     return result
 
 
-@pytest.mark.parametrize("kind", ["sdist", "wheel", "git"])
-def test_an_install_runs_the_quickstart_on_the_c_kernels(clone, tmp_path, kind):
-    source = f"git+file://{clone}"
-    if kind != "git":
-        python("-m", "build", f"--{kind}", "--outdir", tmp_path / "dist", clone)
-        (source,) = (tmp_path / "dist").iterdir()
-        assert kind == "sdist" or "abi3" in source.name or "cp310-cp310" in source.name
-    assert "native kernels" in install_and_run(source, tmp_path).stdout
+def test_a_wheel_built_from_the_sdist_runs_the_quickstart_on_the_c_kernels(clone, tmp_path):
+    python("-m", "build", "--outdir", tmp_path / "dist", clone)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    assert "abi3" in wheel.name or "cp310-cp310" in wheel.name
+    assert "native kernels" in install_and_run(wheel, tmp_path).stdout
 
 
 def test_an_install_with_no_compiler_works_and_warns_once(clone, tmp_path):

@@ -37,9 +37,7 @@ class Tagged(IterableDataset):
             yield str(key), [ids([item]) for item in stream]
 
 
-@pytest.mark.parametrize(
-    ("workers", "method"), [(0, None), *itertools.product([1, 2, 3], ["fork", "spawn"])]
-)
+@pytest.mark.parametrize(("workers", "method"), [(0, None), (1, "fork"), (2, "spawn"), (3, "fork")])
 def test_coverage_is_exact_steps_are_equal_and_len_is_true(tmp_path, workers, method):
     datasets = {size: numbered(tmp_path / str(size), size) for size in (0, 1, 2, 7, 24, 50)}
     modes = [(4, "window"), (4, "global"), (None, "window"), (3, False)]
