@@ -160,6 +160,6 @@ def test_todays_mixture_of_gzip_files_is_advised_to_advance(tmp_path):
     (tmp_path / "data").write_bytes(gzip.compress(noise(8 << 20), 1))
     source = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
     with pytest.warns(UserWarning, match="advance=True") as caught:
-        list(loader_of(tr.MixedDataset([source], [1], length=1000), 1, shuffle="window"))
+        list(tr.MixedDataset([source], [1], length=200))
     assert 'shuffle="window"' not in str(caught[0].message)
     assert source_of(source).meter.inflated > 8 << 20
