@@ -13,6 +13,8 @@ _MOST_BLOCKS = 10
 # The code in which crop_scan writes DC coefficients, in place of all four DC tables.
 _DC_CODE = bytes([0, 0, 0, 15, *[0] * 12, *range(15)])
 _DC_TABLES = b"\xff\xc4\0\x82" + b"".join(bytes([name]) + _DC_CODE for name in range(4))
+# Within 512 bytes a block of the end of its input, libjpeg-turbo takes a slower path.
+_PADDING = bytes(512 * _MOST_BLOCKS)
 
 
 class _Unit(NamedTuple):
@@ -48,6 +50,7 @@ def cropped(data: bytes, header: Header, box: Box, reduction: int) -> tuple[byte
         view[header.scan_at : header.blocks_at],
         blocks,
         END,
+        _PADDING,
     ]
     return b"".join(pieces), Box(top * unit.height, left * unit.width, height, width)
 

@@ -3,13 +3,13 @@
  * libjpeg takes to skip them. */
 #include "jpeg_scan.h"
 
-#define INLINE static inline __attribute__((always_inline))
-
 enum {
-    PEEK = 11,            /* The bits that a look-up sees. */
-    MOST_RUN_BITS = 18,   /* Three fit in what a refill leaves. */
+    PEEK = 12,            /* The bits that a look-up of a run sees. */
+    WORD_PEEK = 9,        /* And of a single word. */
+    MOST_RUN_BITS = 14,   /* Four fit in what a refill leaves. */
     COEFFICIENTS = 64,    /* In a block. */
-    ENDS_BLOCK = 128,     /* Added to a Run's coefficients. */
+    ENDS_BLOCK = 512,     /* Added to a Run's coefficients. */
+    ONE = 64,             /* A coefficient, in a Run. */
     AC = 0x10,            /* In a table's name. */
     MOST_DC_BITS = 14,
     MOST_NEW_DC_BYTES = 3,
@@ -20,22 +20,27 @@ typedef struct {
     uint8_t length, symbol; /* The length is 0 if it is no word. */
 } Word;
 
-typedef struct {
-    uint8_t bits, coefficients;
-} Run;
+/* Some words, each with the value that follows it: ONE for each coefficient, plus their bits.
+ * So two runs are joined by adding them. */
+typedef uint16_t Run;
 
 typedef struct {
     const uint8_t *counts, *symbols;
-    Word words[1 << PEEK];
-    Run runs[1 << PEEK];
+    Word words[1 << WORD_PEEK];
 } Code;
 
 typedef struct {
     Code dc[4], ac[4];
+    /* For each AC code, and each n up to PEEK: from 2^n on, the run that each n bits begin with. */
+    Run runs[4][2 << PEEK];
     uint8_t bytes[];
 } Memory;
 
-static bool ends_block(Word word) { return word.symbol % 16 == 0 && word.symbol / 16 < 15; }
+INLINE bool ends_block(Word word) { return word.symbol % 16 == 0 && word.symbol / 16 < 15; }
+INLINE unsigned bits_of(Word word) { return word.length + word.symbol % 16; }
+INLINE unsigned run_of(Word word) {
+    return (ends_block(word) ? ENDS_BLOCK : word.symbol / 16 + 1) * ONE + bits_of(word);
+}
 
 static bool fill_words(Code *code) {
     memset(code->words, 0, sizeof code->words);
@@ -44,28 +49,42 @@ static bool fill_words(Code *code) {
         unsigned end = word + code->counts[length - 1];
         if (end >= 1u << length) return false;
         for (; word < end; word++, symbol++)
-            for (unsigned rest = 0; rest < (1u << PEEK) >> length; rest++)
-                code->words[word << (PEEK - length) | rest] = (Word){length, *symbol};
+            for (unsigned rest = 0; rest < (1u << WORD_PEEK) >> length; rest++)
+                code->words[word << (WORD_PEEK - length) | rest] = (Word){length, *symbol};
     }
     return true;
 }
 
-/* A run has the words that end within PEEK bits, each with the value that follows it. */
-static void fill_runs(Code *code) {
-    for (unsigned seen = 0; seen < 1 << PEEK; seen++) {
-        unsigned bits = 0, coefficients = 0;
-        while (bits < PEEK && coefficients < COEFFICIENTS - 16) {
-            Word word = code->words[(seen << bits) % (1 << PEEK)];
-            if (!word.length || bits + word.length > PEEK) break;
-            if (bits + word.length + word.symbol % 16 > MOST_RUN_BITS) break;
-            bits += word.length + word.symbol % 16;
-            coefficients += ends_block(word) ? ENDS_BLOCK : word.symbol / 16 + 1;
-        }
-        code->runs[seen] = (Run){bits, bits ? coefficients : COEFFICIENTS};
+/* Writes the runs of all `width` bits that begin with a word, and returns their end. Each is that
+ * word and the run of the bits after its value, which is narrower and so is known already. */
+INLINE Run *runs_from(Word word, unsigned width, const Run *runs, Run *restrict out) {
+    unsigned bits = bits_of(word), count = 1u << (width - word.length);
+    Run first = bits + PEEK <= width + MOST_RUN_BITS ? run_of(word) : 0;
+    if (bits >= width || ends_block(word)) {
+        for (size_t i = 0; i < count; i++) out[i] = first;
+        return out + count;
     }
+    size_t rests = (size_t)1 << (width - bits);
+    for (Run *value = out; value < out + count; value += rests)
+        for (size_t rest = 0; rest < rests; rest++) value[rest] = first + runs[rests + rest];
+    return out + count;
 }
 
-static bool read_tables(const ScanCrop *crop, Memory *memory) {
+/* A run has the words that end within its bits. */
+INLINE void fill_runs(const Code *code, Run *runs) {
+    for (unsigned width = 1; width <= PEEK; width++) {
+        const uint8_t *symbol = code->symbols;
+        Run *out = runs + (1 << width);
+        for (unsigned length = 1; length <= width; length++)
+            for (unsigned i = 0; i < code->counts[length - 1]; i++)
+                out = runs_from((Word){length, *symbol++}, width, runs, out);
+        memset(out, 0, (runs + (2 << width) - out) * sizeof(Run));
+    }
+    for (size_t seen = 1 << PEEK; seen < 2 << PEEK; seen++) /* An empty one must stop a loop. */
+        runs[seen] = runs[seen] ? runs[seen] : COEFFICIENTS * ONE;
+}
+
+INLINE bool read_tables(const ScanCrop *crop, Memory *memory) {
     uint32_t defined = 0;
     for (Span rest = crop->tables; span_size(rest);) {
         size_t name = *rest.at, size = 17;
@@ -76,7 +95,7 @@ static bool read_tables(const ScanCrop *crop, Memory *memory) {
         code->counts = rest.at + 1;
         code->symbols = rest.at + 17;
         if (!fill_words(code)) return false;
-        if (name & AC) fill_runs(code);
+        if (name & AC) fill_runs(code, memory->runs[name % 4]);
         defined |= 1u << name;
         rest.at += size;
     }
@@ -93,29 +112,29 @@ INLINE uint64_t load_big(const uint8_t *from) {
     return __builtin_bswap64(value);
 }
 
-/* The next `count` bits are at the top of `window`. A refill makes them 56 or more. */
+/* The next bits are at the top of `window`: 63, less the bits in `taken`, and after a refill 56 or
+ * more. `taken` adds up Runs, so it also counts a block's coefficients. */
 typedef struct {
     const uint8_t *next;
-    uint64_t window;
-    unsigned count;
+    uint64_t window, taken;
 } Reader;
 
 INLINE void refill(Reader *reader) {
-    reader->window |= load_big(reader->next) >> reader->count;
-    reader->next += (63 - reader->count) / 8;
-    reader->count |= 56;
+    reader->window |= load_big(reader->next) >> (~reader->taken % ONE);
+    reader->next += reader->taken % ONE / 8;
+    reader->taken &= ~(uint64_t)(ONE - 8);
 }
 
-INLINE void skip(Reader *reader, unsigned bits) {
-    reader->window <<= bits;
-    reader->count -= bits;
+INLINE void skip(Reader *reader, uint64_t run) {
+    reader->window <<= run % ONE;
+    reader->taken += run;
 }
 
 INLINE size_t position(const Reader *reader, const uint8_t *start) {
-    return (size_t)(reader->next - start) * 8 - reader->count;
+    return (size_t)(reader->next - start) * 8 + reader->taken % ONE - 63;
 }
 
-static Word long_word(const Code *code, uint64_t window) {
+__attribute__((cold, noinline)) static Word long_word(const Code *code, uint64_t window) {
     const uint8_t *symbols = code->symbols;
     for (unsigned length = 1, first = 0; length <= 16; length++) {
         unsigned count = code->counts[length - 1], index = (window >> (64 - length)) - first;
@@ -128,8 +147,8 @@ static Word long_word(const Code *code, uint64_t window) {
 
 INLINE Word next_word(Reader *reader, const Code *code) {
     refill(reader);
-    Word word = code->words[reader->window >> (64 - PEEK)];
-    return word.length ? word : long_word(code, reader->window);
+    Word word = code->words[reader->window >> (64 - WORD_PEEK)];
+    return __builtin_expect(word.length, 1) ? word : long_word(code, reader->window);
 }
 
 INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
@@ -143,28 +162,28 @@ INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
 }
 
 /* Returns false, and skips nothing, where the block ends or the next word is long. */
-INLINE bool skip_run(Reader *reader, const Code *code, unsigned *count, Run *run) {
-    *run = code->runs[reader->window >> (64 - PEEK)];
-    if (__builtin_expect(*count + run->coefficients >= COEFFICIENTS, 0)) return false;
-    *count += run->coefficients;
-    skip(reader, run->bits);
+INLINE bool skip_run(Reader *reader, const Run *runs, uint64_t *run) {
+    *run = runs[reader->window >> (64 - PEEK)];
+    if (__builtin_expect(reader->taken + *run >= COEFFICIENTS * ONE, 0)) return false;
+    skip(reader, *run);
     return true;
 }
 
-INLINE bool skip_ac(Reader *reader, const Code *code) {
-    for (unsigned count = 1; count < COEFFICIENTS;) {
-        Run run;
+INLINE bool skip_ac(Reader *reader, const Code *code, const Run *runs) {
+    for (reader->taken = ONE + reader->taken % ONE; reader->taken < COEFFICIENTS * ONE;) {
+        uint64_t run;
         do refill(reader);
-        while (skip_run(reader, code, &count, &run) && skip_run(reader, code, &count, &run) &&
-               skip_run(reader, code, &count, &run));
-        if (count + run.coefficients - ENDS_BLOCK < COEFFICIENTS) {
-            skip(reader, run.bits);
+        while (skip_run(reader, runs, &run) && skip_run(reader, runs, &run) &&
+               skip_run(reader, runs, &run) && skip_run(reader, runs, &run));
+        if (reader->taken + run - ENDS_BLOCK * ONE < COEFFICIENTS * ONE) {
+            skip(reader, run);
             break;
         }
-        Word word = next_word(reader, code); /* It is long, or the block fills up within the run. */
-        if (!word.length) return false;
-        skip(reader, word.length + word.symbol % 16);
-        count += ends_block(word) ? COEFFICIENTS : word.symbol / 16 + 1;
+        do { /* The next word is long, or the block fills up within the run. */
+            Word word = next_word(reader, code);
+            if (!word.length) return false;
+            skip(reader, run_of(word));
+        } while (reader->taken < COEFFICIENTS * ONE && run % ONE);
     }
     return true;
 }
@@ -202,8 +221,8 @@ INLINE void copy_bits(Writer *writer, const uint8_t *data, size_t start, size_t 
 }
 
 /* Returns the end of what it wrote, or NULL. */
-static uint8_t *copy_units(ScanCrop crop, const Memory *codes, Span data, uint8_t *out) {
-    Reader reader = {data.at, 0, 0};
+INLINE uint8_t *copy_units(ScanCrop crop, const Memory *codes, Span data, uint8_t *out) {
+    Reader reader = {data.at, 0, 63};
     Writer writer = {out, 0, 0};
     int64_t read[MOST_COMPONENTS] = {0}, written[MOST_COMPONENTS] = {0};
     for (int unit = 0; unit < crop.bottom * crop.columns; unit++) {
@@ -214,7 +233,8 @@ static uint8_t *copy_units(ScanCrop crop, const Memory *codes, Span data, uint8_
             if (!add_difference(&reader, codes->dc + block->tables / 16, read + component))
                 return NULL;
             size_t start = position(&reader, data.at);
-            if (!skip_ac(&reader, codes->ac + block->tables % 16)) return NULL;
+            size_t ac = block->tables % 16;
+            if (!skip_ac(&reader, codes->ac + ac, codes->runs[ac] + (1 << PEEK))) return NULL;
             size_t stop = position(&reader, data.at);
             if (stop > span_size(data) * 8) return NULL;
             if (!is_kept) continue;
@@ -256,8 +276,7 @@ static size_t most_unescaped(const ScanCrop *crop) {
 
 size_t crop_scan_memory(const ScanCrop *crop) { return sizeof(Memory) + 3 * most_unescaped(crop); }
 
-Span crop_scan(const ScanCrop *crop, void *given) {
-    Memory *memory = given;
+INLINE Span crop_in(const ScanCrop *crop, Memory *memory) {
     /* `whole` has the scan without its escapes, and in the end the result with them. */
     uint8_t *kept = memory->bytes, *whole = kept + most_unescaped(crop), *kept_end = NULL;
     if (read_tables(crop, memory)) {
@@ -266,4 +285,15 @@ Span crop_scan(const ScanCrop *crop, void *given) {
         kept_end = copy_units(*crop, memory, (Span){whole, whole_end}, kept);
     }
     return (Span){whole, kept_end ? escape((Span){kept, kept_end}, whole) : whole};
+}
+
+#ifdef AVX2
+AVX2 static Span crop_avx2(const ScanCrop *crop, Memory *memory) { return crop_in(crop, memory); }
+#endif
+
+Span crop_scan(const ScanCrop *crop, void *memory) {
+#ifdef AVX2
+    if (has_avx2()) return crop_avx2(crop, memory);
+#endif
+    return crop_in(crop, memory);
 }

@@ -14,6 +14,8 @@
 #error "The C kernels need a little-endian processor."
 #endif
 
+#define INLINE static inline __attribute__((always_inline))
+
 typedef struct {
     const uint8_t *at, *end;
 } Span;
@@ -32,8 +34,11 @@ static inline void prefetch(const uint8_t *start, int64_t size) {
  * out, so that their fallbacks can be tested on any processor. */
 #if defined(__x86_64__) && !defined(PORTABLE)
 #include <immintrin.h>
-#define AVX2 __attribute__((target("avx2")))
-static inline bool has_avx2(void) { return __builtin_cpu_supports("avx2"); }
+#define AVX2 __attribute__((target("avx2,bmi,bmi2")))
+static inline bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+           __builtin_cpu_supports("bmi2");
+}
 #endif
 
 /* frames.c */

@@ -4,17 +4,9 @@
 
 #include <stdlib.h>
 
-#define INLINE static inline __attribute__((always_inline))
-
 enum { ROWS = 4 }; /* The pass across shares each weight among this many. */
 
 typedef float Pixel __attribute__((vector_size(MOST_CHANNELS * sizeof(float))));
-
-/* New pixel i is the sum of `count` stored ones from firsts[i], by weights from i * count. */
-typedef struct {
-    size_t count, *firsts;
-    float *weights;
-} Taps;
 
 typedef struct {
     Pixels in, out;
@@ -31,10 +23,9 @@ static bool make_taps(Taps *taps, int64_t stored, int64_t wanted) {
     if (count > stored) count = stored;
     *taps = (Taps){count, calloc(wanted, sizeof(size_t)), calloc(wanted * count, sizeof(float))};
     if (!taps->firsts || !taps->weights) return false;
-    for (int64_t i = 0; i < wanted; i++) {
+    for (int64_t i = 0, first = 0; i < wanted; i++) {
         int64_t centre = (2 * i + 1) * stored;
-        int64_t first = at_least_zero(centre - reach + wanted) / (2 * wanted);
-        if (first > stored - count) first = stored - count;
+        while (first < stored - count && (2 * first + 1) * wanted <= centre - reach) first++;
         taps->firsts[i] = first;
         int64_t away = (2 * first + 1) * wanted - centre, total = 0;
         for (int64_t tap = 0; tap < count; tap++)
@@ -75,8 +66,8 @@ INLINE Pixel pixel_at(const float *samples) {
 }
 
 /* With fewer than four channels a Pixel spills into the next one, which then overwrites that. */
-INLINE void blend_across_by(Job job, size_t count) {
-    size_t channels = job.in.channels;
+INLINE void blend_across(Job job) {
+    size_t channels = job.in.channels, count = job.across.count;
     for (size_t x = 0; x < job.out.width; x++) {
         const float *from = job.wide + job.across.firsts[x] * channels;
         const float *weights = job.across.weights + x * count;
@@ -88,16 +79,6 @@ INLINE void blend_across_by(Job job, size_t count) {
                 sums[row] += weights[tap] * pixel_at(from + row * job.wide_stride + tap * channels);
         for (size_t row = 0; row < ROWS; row++)
             memcpy(job.narrow + row * job.narrow_stride + x * channels, &sums[row], sizeof(Pixel));
-    }
-}
-
-/* Enlarging, or shrinking by up to half, gets a loop that is unrolled. */
-INLINE void blend_across(const Job *job) {
-    switch (job->across.count) {
-        case 2: blend_across_by(*job, 2); break;
-        case 3: blend_across_by(*job, 3); break;
-        case 4: blend_across_by(*job, 4); break;
-        default: blend_across_by(*job, job->across.count);
     }
 }
 
@@ -122,7 +103,7 @@ INLINE void resize_samples_of(const Job *job, size_t size) {
         size_t rows = out->height - top < ROWS ? out->height - top : ROWS;
         for (size_t row = 0; row < rows; row++)
             blend_down(job, top + row, job->wide + row * job->wide_stride, size);
-        blend_across(job);
+        blend_across(*job);
         for (size_t row = 0; row < rows; row++)
             store_row(out->first_row + (ptrdiff_t)(top + row) * out->row_stride,
                       job->narrow + row * job->narrow_stride, out->width * out->channels, size);
@@ -149,20 +130,30 @@ static void run(const Job *job) {
     resize(job);
 }
 
-bool resize_pixels(const Pixels *in, const Pixels *out) {
-    Job job = {.in = *in, .out = *out};
+static bool resize_in_floats(const Pixels *in, const Pixels *out, Taps down, Taps across) {
+    Job job = {.in = *in, .out = *out, .down = down, .across = across};
     job.wide_stride = in->width * in->channels + MOST_CHANNELS;
     job.narrow_stride = out->width * out->channels + MOST_CHANNELS;
     job.wide = calloc(job.wide_stride, ROWS * sizeof(float));
     job.narrow = calloc(job.narrow_stride, ROWS * sizeof(float));
-    bool ready = job.wide && job.narrow && make_taps(&job.down, in->height, out->height) &&
-                 make_taps(&job.across, in->width, out->width);
+    bool ready = job.wide && job.narrow;
     if (ready) run(&job);
     free(job.wide);
     free(job.narrow);
-    free(job.down.firsts);
-    free(job.down.weights);
-    free(job.across.firsts);
-    free(job.across.weights);
     return ready;
+}
+
+bool resize_pixels(const Pixels *in, const Pixels *out) {
+    Taps down = {0}, across = {0};
+    bool done = false;
+    if (make_taps(&down, in->height, out->height) && make_taps(&across, in->width, out->width)) {
+        bool are_few = down.count <= MOST_BYTE_TAPS && across.count <= MOST_BYTE_TAPS;
+        done = in->sample_size == 1 && are_few ? resize_bytes(in, out, down, across)
+                                               : resize_in_floats(in, out, down, across);
+    }
+    free(down.firsts);
+    free(down.weights);
+    free(across.firsts);
+    free(across.weights);
+    return done;
 }
