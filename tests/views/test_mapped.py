@@ -1,4 +1,5 @@
 import os
+import pickle
 import threading
 from collections import Counter
 from itertools import islice
@@ -57,6 +58,16 @@ def test_seed_epoch_and_sample_each_change_the_generator(dataset):
         noisy.set_epoch(epoch)
         values += noise_by_id(noisy).values()
     assert len(set(values)) == 4 * len(dataset)
+
+
+def test_a_samples_generator_can_be_pickled_and_can_spawn_others(dataset):
+    def draw(sample, rng):
+        assert pickle.loads(pickle.dumps(rng)).random() == rng.random()
+        return [one.random() for one in [rng, *rng.spawn(2), *rng.spawn(1)]]
+
+    drawn = dataset.map(draw, seed=0)
+    assert drawn[3] == drawn[3]
+    assert len({*drawn[3], *drawn[4]}) == 8
 
 
 @pytest.mark.parametrize("advance", [False, True])

@@ -31,7 +31,7 @@ def cropped(data: bytes, header: Header, box: Box, reduction: int) -> tuple[byte
     if not unit or not header.is_sequential or header.has_restarts:
         return None
     rows, columns = -(-header.height // unit.height), -(-header.width // unit.width)
-    margin = 2 * reduction  # A pixel's colour is interpolated with that of its neighbours.
+    margin = 2 * reduction - 1  # A pixel's colour is interpolated with that of its neighbours.
     top, bottom = _units(box.top - margin, box.top + box.height + margin, unit.height, rows)
     left, right = _units(box.left - margin, box.left + box.width + margin, unit.width, columns)
     if (bottom - top) * (right - left) > _MOST_KEPT * rows * columns:

@@ -12,9 +12,9 @@ enum {
 typedef struct {
     Pixels in, out;
     Taps down, across;
-    uint16_t *down_weights, *across_weights; /* Each of the latter is repeated in all lanes. */
+    uint16_t *down_weights, *across_weights;
     uint16_t *rows, *wide, *narrow;
-    uint8_t *spare_row;
+    uint8_t *spare_rows; /* For those past the last. */
 } Job;
 
 INLINE uint16_t fraction_of(float weight) {
@@ -43,20 +43,18 @@ INLINE void interleave(const uint16_t *rows, size_t samples, uint16_t *restrict 
 }
 
 /* With fewer than four channels a pixel spills into the next one, which then overwrites that. */
-INLINE void blend_across(Job job, size_t count) {
+INLINE void blend_across(Job job, uint16_t *restrict narrow, size_t count) {
     size_t step = ROWS * job.in.channels;
     for (size_t x = 0; x < job.out.width; x++) {
         const uint16_t *from = job.wide + job.across.firsts[x] * step;
-        const uint16_t *weights = job.across_weights + x * count * LANES;
-        uint16_t sums[LANES];
+        const uint16_t *weights = job.across_weights + x * count;
 #pragma GCC unroll 1 /* Or gcc unrolls it before it could make it one vector. */
         for (size_t lane = 0; lane < LANES; lane++) {
             uint16_t sum = 128 + count / 2;
             for (size_t tap = 0; tap < count; tap++)
-                sum += times(from[tap * step + lane], weights[tap * LANES + lane]);
-            sums[lane] = sum;
+                sum += times(from[tap * step + lane], weights[tap]);
+            narrow[x * step + lane] = sum;
         }
-        memcpy(job.narrow + x * step, sums, sizeof sums);
     }
 }
 
@@ -71,15 +69,15 @@ INLINE void store_rows(const uint16_t *narrow, size_t samples, uint8_t *restrict
 }
 
 /* A loop over taps vectorises only if their count is a constant. */
-#define WITH_CONSTANT(count, function, ...)         \
-    switch (count) {                                \
-        case 1: function(__VA_ARGS__, 1); break;    \
-        case 2: function(__VA_ARGS__, 2); break;    \
-        case 3: function(__VA_ARGS__, 3); break;    \
-        case 4: function(__VA_ARGS__, 4); break;    \
-        case 5: function(__VA_ARGS__, 5); break;    \
-        case 6: function(__VA_ARGS__, 6); break;    \
-        case 7: function(__VA_ARGS__, 7); break;    \
+#define WITH_CONSTANT(count, function, ...)             \
+    switch (count) {                                    \
+        case 1: function(__VA_ARGS__, 1); break;        \
+        case 2: function(__VA_ARGS__, 2); break;        \
+        case 3: function(__VA_ARGS__, 3); break;        \
+        case 4: function(__VA_ARGS__, 4); break;        \
+        case 5: function(__VA_ARGS__, 5); break;        \
+        case 6: function(__VA_ARGS__, 6); break;        \
+        case 7: function(__VA_ARGS__, 7); break;        \
         default: function(__VA_ARGS__, MOST_BYTE_TAPS); \
     }
 
@@ -89,13 +87,13 @@ INLINE void resize(const Job *job) {
     for (size_t top = 0; top < out->height; top += ROWS) {
         uint8_t *to[ROWS];
         for (size_t row = 0, y = top; row < ROWS; row++, y++) {
-            to[row] = job->spare_row + row * wanted;
+            to[row] = job->spare_rows + row * wanted;
             if (y >= out->height) continue;
             to[row] = out->first_row + (ptrdiff_t)y * out->row_stride;
             WITH_CONSTANT(job->down.count, blend_down, job, y, job->rows + row * stored);
         }
         interleave(job->rows, stored, job->wide);
-        WITH_CONSTANT(job->across.count, blend_across, *job);
+        WITH_CONSTANT(job->across.count, blend_across, *job, job->narrow);
         store_rows(job->narrow, wanted, to[0], to[1], to[2], to[3]);
     }
 }
@@ -108,8 +106,7 @@ static void run(const Job *job) {
     for (size_t i = 0; i < job->out.height * job->down.count; i++)
         job->down_weights[i] = fraction_of(job->down.weights[i]);
     for (size_t i = 0; i < job->out.width * job->across.count; i++)
-        for (size_t lane = 0; lane < LANES; lane++)
-            job->across_weights[i * LANES + lane] = fraction_of(job->across.weights[i]);
+        job->across_weights[i] = fraction_of(job->across.weights[i]);
 #ifdef AVX2
     if (has_avx2()) return resize_avx2(job);
 #endif
@@ -119,7 +116,7 @@ static void run(const Job *job) {
 bool resize_bytes(const Pixels *in, const Pixels *out, Taps down, Taps across) {
     size_t stored = ROWS * in->width * in->channels + LANES;
     size_t wanted = ROWS * out->width * out->channels + LANES;
-    size_t across_size = out->width * across.count * LANES, down_size = out->height * down.count;
+    size_t across_size = out->width * across.count, down_size = out->height * down.count;
     uint16_t *memory = calloc(across_size + down_size + 2 * (stored + wanted), sizeof(uint16_t));
     if (!memory) return false;
     Job job = {*in, *out, down, across, .across_weights = memory};
@@ -127,7 +124,7 @@ bool resize_bytes(const Pixels *in, const Pixels *out, Taps down, Taps across) {
     job.rows = job.down_weights + down_size;
     job.wide = job.rows + stored;
     job.narrow = job.wide + stored;
-    job.spare_row = (uint8_t *)(job.narrow + wanted);
+    job.spare_rows = (uint8_t *)(job.narrow + wanted);
     run(&job);
     free(memory);
     return true;
