@@ -60,7 +60,7 @@ def prepare():
 
 def random_box(rng, height, width):
     """As tf.data draws them, so that it and we have the same work."""
-    shape, size, down, across = (rng.random() for _ in range(4))
+    shape, size, down, across = rng.random(), rng.random(), rng.random(), rng.random()
     aspect = ASPECT[0] + shape * (ASPECT[1] - ASPECT[0])
     least, most = (math.sqrt(share * height * width / aspect) for share in AREA)
     rows = int(least + size * (min(most, height, width / aspect) - least))

@@ -69,6 +69,8 @@ def _element(dtype: Any) -> DType:
 
 
 def _as_bytes(data: Any) -> bytes:
+    if type(data) is bytes:
+        return data
     if isinstance(data, torch.Tensor):
         data = data.numpy(force=True)
     if isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.ndim == 1:
@@ -84,7 +86,8 @@ def _as_bytes(data: Any) -> bytes:
 def _size(size: Any) -> tuple[int, int]:
     if not hasattr(size, "__len__") or len(size) != 2:
         raise TypeError(f"size must be (height, width), got {size!r}.")
-    height, width = (integer("Each side in size", side, 1) for side in size)
+    height, width = size
+    height, width = integer("Each side in size", height, 1), integer("Each side in size", width, 1)
     if height * width > MAX_PIXELS:
         raise ValueError(f"size {size!r} is past the limit of {MAX_PIXELS:,} pixels.")
     return height, width
@@ -94,10 +97,9 @@ def _box(crop: Crop, picture: Picture) -> Box:
     given = crop(picture.height, picture.width) if callable(crop) else crop
     if not hasattr(given, "__len__") or len(given) != 4:
         raise TypeError(f"crop must be, or return, (top, left, height, width); got {given!r}.")
-    box = Box(*(integer("Each number in crop", number, None) for number in given))
+    top, left, height, width = box = Box(*[integer("Each number in crop", n, None) for n in given])
     if not (
-        0 <= box.top < box.top + box.height <= picture.height
-        and 0 <= box.left < box.left + box.width <= picture.width
+        0 <= top < top + height <= picture.height and 0 <= left < left + width <= picture.width
     ):
         raise ValueError(
             f"crop {tuple(box)} is empty or reaches outside the picture, which is {picture.height} "

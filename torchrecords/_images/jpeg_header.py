@@ -1,12 +1,11 @@
 """A JPEG's segments, as far as its first scan."""
 
-import re
 import struct
 
 TRUNCATED = "the JPEG is truncated"
 END = b"\xff\xd9"
 
-_MARKER = re.compile(rb"\xff([\x02-\xcf\xda-\xfe])")  # Those that start a segment.
+_MARKERS = {*range(0x02, 0xD0), *range(0xDA, 0xFF)}  # Those that start a segment.
 _TABLES, _SCAN, _RESTARTS, _ADOBE = 0xC4, 0xDA, 0xDD, 0xEE
 _FRAMES = set(range(0xC0, 0xD0)) - {_TABLES, 0xC8, 0xCC}
 _SEQUENTIAL_FRAMES = {0xC0, 0xC1}
@@ -20,11 +19,11 @@ class Header:
         self.tables = frame = b""
         at, marker = 2, 0
         while marker != _SCAN:
-            found = _MARKER.search(data, at)
-            if not found:
+            at = data.find(0xFF, at)
+            if not 0 <= at <= len(data) - 4:
                 raise ValueError(TRUNCATED)
-            marker, start = found[1][0], found.end() + 2
-            at = start - 2 + int.from_bytes(data[start - 2 : start], "big")
+            marker, start = data[at + 1], at + 4
+            at += 2 + 256 * data[at + 2] + data[at + 3] if marker in _MARKERS else 1
             if marker == _TABLES:
                 self.tables += data[start:at]
             elif marker in _FRAMES and not frame:
