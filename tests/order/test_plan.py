@@ -63,7 +63,8 @@ def lane(plan, rank, worker):
     """A lane's records as its windows deliver them, which must be what `records` says."""
     count, found = plan.count(rank, worker), []
     while len(found) < count:
-        window = plan.window(rank, worker, len(found))
+        window, ascending = plan.window(rank, worker, len(found))
+        assert ascending.tolist() == sorted(window.tolist())
         assert 0 < len(window) <= plan.geometry.window
         found += window.tolist()
     assert found == plan.records(rank, worker, 0, count).tolist()

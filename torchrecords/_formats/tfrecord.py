@@ -74,6 +74,11 @@ class TFRecordFormat(Format):
         return listed
 
     def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        if len(directories) == 1:  # Three times as fast.
+            array, stride = directories[0]
+            bounds, at = array.view("<i8"), numbers * (stride // 8)
+            starts = bounds.take(at)
+            return starts, bounds[1:].take(at) - starts
         arrays: list[Buffer] = [array for array, _ in directories]
         at = numbers * np.array([stride for _, stride in directories])[which]
         pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._kernels.arrays import Ints
 from .deal import Deal
 from .permutation import make_key, permute
-from .window import Geometry, Neighbours, WindowOrder
+from .window import Geometry, Neighbours, Window, WindowOrder
 
 MOST_DEALS = 48  # Keeps a state under 4 KB. Past it the last deal's order is kept, and read slowly.
 
@@ -77,7 +77,7 @@ class Plan:
         """A lane's record numbers from its item `first` to `stop`."""
         return self._records_at(self.deal.positions(rank, worker, first, stop))
 
-    def window(self, rank: int, worker: int, first: int) -> Ints:
+    def window(self, rank: int, worker: int, first: int) -> Window:
         """The records to hold in memory next, from a lane's item `first` on."""
         own = self._own(rank, worker)
         if self._windows and self._own_lanes and first < own:
@@ -85,7 +85,7 @@ class Plan:
                 int(self.deal.positions(rank, worker, first, first + 1)[0])
             )
         stop = min(first + self.geometry.window, self.count(rank, worker))
-        return self.records(rank, worker, first, stop)
+        return Window.of(self.records(rank, worker, first, stop))
 
     def rank_records(self, rank: int) -> Ints:
         """A rank's record numbers, in the order that its workers deliver them."""

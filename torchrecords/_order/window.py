@@ -48,6 +48,15 @@ class Geometry(NamedTuple):
         return cls(max(1, min(int(block_bytes / max(1, record_bytes)), window // 2)), window)
 
 
+class Window(NamedTuple):
+    samples: Ints  # In the order of delivery.
+    ascending: Ints  # The same ones.
+
+    @classmethod
+    def of(cls, samples: Ints) -> "Window":
+        return cls(samples, np.sort(samples))
+
+
 class Neighbours(Protocol):
     """What a window shuffle asks about the samples. `View` describes both."""
 
@@ -77,10 +86,15 @@ class WindowOrder:
             records[rows] = self._in_window(start, int(widths[rows][0]), offsets[rows])
         return records
 
-    def window_at(self, position: int) -> Ints:
+    def window_at(self, position: int) -> Window:
         """The rest of a position's window, as far as the last deal gives it to the same lane."""
         start, width, offset, room = (int(a[0]) for a in self._places(np.array([position])))
-        return self._in_window(start, width, np.arange(offset, offset + room))
+        samples = self._in_window(start, width, np.arange(offset, offset + room))
+        if room < width:
+            return Window.of(samples)
+        # Before their shuffle they lie in a few long runs, which a stable sort only has to move.
+        runs = self._records_in(np.arange(start, start + width))
+        return Window(samples, np.sort(runs, kind="stable"))
 
     def _in_window(self, start: int, width: int, offsets: Ints) -> Ints:
         key = make_key(*self._label, start)

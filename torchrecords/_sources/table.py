@@ -178,10 +178,14 @@ class RecordTable(RecordSource):
         first, last = np.searchsorted(
             self._firsts, [numbers.min(), numbers.max()], "right"
         ).tolist()
-        if first == last and not self.cost.compressed and not self.cost.remote:
-            return _Request([first - 1], np.zeros_like(numbers), numbers - self._firsts[first - 1])
-        order = np.argsort(numbers)
-        numbers = numbers[order]
+        order = None
+        needs_order = first != last or self.cost.compressed or self.cost.remote
+        if needs_order and (numbers[1:] < numbers[:-1]).any():
+            order = np.argsort(numbers)
+            numbers = numbers[order]
+        if first == last:
+            local = numbers - self._firsts[first - 1]
+            return _Request([first - 1], np.zeros_like(numbers), local, order)
         files = np.searchsorted(self._firsts, numbers, "right") - 1
         runs = runs_of(files)
         which = np.repeat(np.arange(len(runs) - 1), np.diff(runs))

@@ -99,9 +99,9 @@ class LaneReader:
         def load() -> Iterator[WindowBuffer]:
             at, epoch = first, self.plan.start.epoch
             while at < self.plan.count(self.rank, self.worker):
-                samples = self.plan.window(self.rank, self.worker, at)
-                at += len(samples)
-                for contents in within_bytes(self.view, samples, epoch, self.window_bytes):
+                planned = self.plan.window(self.rank, self.worker, at)
+                at += len(planned.samples)
+                for contents in within_bytes(self.view, planned, epoch, self.window_bytes):
                     yield (window := WindowBuffer(contents, parts))
                     if not self.view.cost().remote:
                         window.wait()  # The next one may inflate on from where this one ends.

@@ -15,6 +15,7 @@ from .._features.columns import concatenate
 from .._formats.records import Records
 from .._kernels import search_sorted
 from .._kernels.arrays import Buffer, Bytes, Ints, distinct, new_buffer, offsets_of
+from .._order.window import Window
 from .._views.protocol import Keys, View
 from .._views.reused import Parsed, Reused
 from .._views.rows import Joined, Rows, are_alike
@@ -26,7 +27,8 @@ _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked wh
 # Parsing a part has a fixed cost of about a millisecond, which one or two episodes do not repay.
 _PARSED_PART_BYTES = 16 << 20
 _LARGEST_SPARE = 128 << 20
-_TABLE_BYTES = 24  # For each record: its buffer, its start and its size.
+_TABLE_BYTES = 16  # For each record: its start and its size.
+_START_BITS = 40  # Those above them say which buffer a start is in.
 
 # The blocks of the last two windows. Fresh memory has to be faulted in and zeroed, which in a
 # virtual machine can take as long as reading and parsing what goes into it.
@@ -36,10 +38,10 @@ _spares: deque[Bytes] = deque(maxlen=2)
 class Contents:
     """What must be held to deliver some samples, and how many bytes that is as stored."""
 
-    def __init__(self, view: View, samples: Ints, epoch: int) -> None:
-        self.samples = samples
+    def __init__(self, view: View, window: Window, epoch: int) -> None:
+        self.samples = window.samples
         wanted: dict[Loadable, list[Ints]] = defaultdict(list)
-        for inner, numbers in needs(view, Keys.of(np.sort(samples), epoch)):
+        for inner, numbers in needs(view, Keys.of(window.ascending, epoch)):
             if len(numbers) and (isinstance(inner, Reused) or inner.source.has_runs):
                 wanted[inner].append(numbers)
         self.numbers = {inner: _union(parts) for inner, parts in wanted.items()}
@@ -60,7 +62,7 @@ def _sizes(view: Loadable, numbers: Ints) -> Ints:
     return np.full(len(numbers), total // len(numbers))
 
 
-def within_bytes(view: View, samples: Ints, epoch: int, window_bytes: int) -> Iterator[Contents]:
+def within_bytes(view: View, window: Window, epoch: int, window_bytes: int) -> Iterator[Contents]:
     """Windows are planned by the mean record. One of much larger records is held in pieces."""
     cost = view.cost()
     # Where samples share records, a window also holds the rest of those that its blocks cut.
@@ -69,14 +71,15 @@ def within_bytes(view: View, samples: Ints, epoch: int, window_bytes: int) -> It
     def pieces(whole: Contents) -> Iterator[Contents]:
         count = min(math.ceil(whole.size / window_bytes), len(whole.samples))
         if whole.size > limit and count > 1:
-            parts = [Contents(view, part, epoch) for part in np.array_split(whole.samples, count)]
+            windows = map(Window.of, np.array_split(whole.samples, count))
+            parts = [Contents(view, part, epoch) for part in windows]
             if not cost.grain or sum(part.size for part in parts) < 2 * whole.size:
                 for part in parts:
                     yield from pieces(part)
                 return
         yield whole
 
-    return pieces(Contents(view, samples, epoch))
+    return pieces(Contents(view, window, epoch))
 
 
 class WindowBuffer:
@@ -146,7 +149,7 @@ class _Raw:
         self, view: Stored, numbers: Ints, parts: list[slice], slab: "_Slab", pool: Pool
     ) -> None:
         self._view = view
-        self._table = slab.allocate(_TABLE_BYTES * len(numbers)).view(np.int64).reshape(-1, 3)
+        self._table = slab.allocate(_TABLE_BYTES * len(numbers)).view(np.int64).reshape(-1, 2)
         self._slab = slab
         self._elsewhere: dict[int, Buffer] = {}  # The buffers that a source made itself, by part.
         self.loads = [
@@ -158,16 +161,16 @@ class _Raw:
         records = self._view.source.read(numbers, self._slab.allocate)
         offset = self._slab.offset_of(records.buffer)
         if offset is None:
-            self._elsewhere[part] = records.buffer
-        rows[:, 0] = part if offset is None else 0
-        rows[:, 1], rows[:, 2] = records.starts + (offset or 0), records.sizes
+            self._elsewhere[part], offset = records.buffer, part << _START_BITS
+        rows[:, 0], rows[:, 1] = records.starts + offset, records.sizes
 
     def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
-        parts, starts, sizes = self._table.take(rows, axis=0).T.copy()
+        starts, sizes = self._table.take(rows, axis=0).T.copy()
         charge(int(sizes.sum()))
         if not self._elsewhere:  # No decoder keeps or changes a buffer that holds other bytes too.
             return self._view.decode(Records(self._slab.memory, starts, sizes), keys)
         others = (self._elsewhere.get(part, b"") for part in range(1, len(self.loads) + 1))
+        parts, starts = np.divmod(starts, 1 << _START_BITS)
         records = Records.gathered([self._slab.memory, *others], parts, starts, sizes)
         return self._view.decode(records, keys)
 
