@@ -13,7 +13,9 @@ from .transfer import Status, Transfer
 
 _T = TypeVar("_T")
 
-_BUFFER = 1 << 20  # With aiohttp's 64 KiB, it stops and starts the socket after every read.
+# aiohttp's 64 KiB would stop and start the socket after every read, and asyncio's reads of 256 KiB
+# each wait for the GIL.
+_BUFFER = 1 << 20
 
 
 class WebStore(Store):
@@ -36,6 +38,8 @@ class WebStore(Store):
         options |= {"headers": {**given["headers"], **headers}, "auto_decompress": decoded}
         reply = await session.request(method, self._filesystem.encode_url(self._url), **options)
         self.progress()
+        if reply.connection and hasattr(reply.connection.transport, "max_size"):
+            reply.connection.transport.max_size = _BUFFER
         return reply
 
     async def _describe(self) -> Status:

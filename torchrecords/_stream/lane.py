@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 from .._batches.rows import batch_of, batches_of, decoded, samples_of
 from .._batches.threads import one_torch_thread
@@ -14,7 +14,9 @@ from .._views.protocol import View
 from .._views.rows import Joined, Rows
 from .fetching import Fetcher, Job
 from .readahead import Pool, close
-from .window_buffer import WindowBuffer, within_bytes
+from .window_buffer import Contents, WindowBuffer, within_bytes
+
+_T = TypeVar("_T")
 
 _REMOTE_PARTS_AT_ONCE = 16
 _SINGLE_SAMPLES_AT_ONCE = 8  # Handing a job to a thread costs more than a light map does.
@@ -43,8 +45,11 @@ class LaneReader:
                 parts = Pool(
                     _REMOTE_PARTS_AT_ONCE if cost.remote else self.threads, "window", prepare
                 )
-                pools += [parts, planner := Pool(min(1, self.threads), "plan")]
-                jobs = self._jobs_by_window(fetcher, self._windows(first, parts, planner))
+                planner, loader = (Pool(min(1, self.threads), name) for name in ("plan", "load"))
+                pools += [parts, planner, loader]
+                planned = _one_ahead(self._contents(first), planner)
+                windows = _one_ahead(self._windows(planned, parts), loader)
+                jobs = self._jobs_by_window(fetcher, windows)
             else:
                 jobs = self._jobs_from_files(fetcher, first)
             fetches = fetcher.results(jobs)
@@ -93,22 +98,18 @@ class LaneReader:
             done += len(window.samples)
             del window  # The next step starts to load a third.
 
-    def _windows(self, first: int, parts: Pool, planner: Pool) -> Iterator[WindowBuffer]:
-        """The next window loads while this one is in use."""
+    def _contents(self, first: int) -> Iterator[Contents]:
+        while first < self.plan.count(self.rank, self.worker):
+            window = self.plan.window(self.rank, self.worker, first)
+            first += len(window.samples)
+            yield from within_bytes(self.view, window, self.plan.start.epoch, self.window_bytes)
 
-        def load() -> Iterator[WindowBuffer]:
-            at, epoch = first, self.plan.start.epoch
-            while at < self.plan.count(self.rank, self.worker):
-                planned = self.plan.window(self.rank, self.worker, at)
-                at += len(planned.samples)
-                for contents in within_bytes(self.view, planned, epoch, self.window_bytes):
-                    yield (window := WindowBuffer(contents, parts))
-                    if not self.view.cost().remote:
-                        window.wait()  # The next one may inflate on from where this one ends.
-                    del window
-
-        loaded = planner.in_order(repeat(partial(next, load(), None)), depth=1)
-        return iter(loaded.__next__, None)
+    def _windows(self, planned: Iterator[Contents], parts: Pool) -> Iterator[WindowBuffer]:
+        for contents in planned:
+            yield (window := WindowBuffer(contents, parts))
+            if not self.view.cost().remote:
+                window.wait()  # The next one may inflate on from where this one ends.
+            del window
 
     def _worked_ahead(self, pieces: Iterable[Rows], pool: Pool) -> Iterator[Any]:
         """The threads decode images, and run the user's code unless there is a transform."""
@@ -131,6 +132,12 @@ class LaneReader:
 
     def _finish(self, rows: Rows) -> Any:
         return batch_of(rows, self.collate_fn) if self.batched else samples_of(rows)[0]
+
+
+def _one_ahead(items: Iterator[_T], pool: Pool) -> Iterator[_T]:
+    """The pool's one thread makes the next item while this one is in use."""
+    made = pool.in_order(repeat(partial(next, items, None)), depth=1)
+    return iter(made.__next__, None)
 
 
 def _until_a_failure(results: Iterable[tuple[list[Any], Exception | None]]) -> Iterator[Any]:

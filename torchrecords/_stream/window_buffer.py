@@ -24,8 +24,7 @@ from .._views.walk import Loadable, build, needs
 from .readahead import Pool
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
-# Parsing a part has a fixed cost of about a millisecond, which one or two episodes do not repay.
-_PARSED_PART_BYTES = 16 << 20
+_LARGE_PART_BYTES = 16 << 20
 _LARGEST_SPARE = 128 << 20
 _TABLE_BYTES = 16  # For each record: its start and its size.
 _START_BITS = 40  # Those above them say which buffer a start is in.
@@ -133,10 +132,17 @@ def _run_starts(numbers: Ints) -> Ints:
     return np.append(0, np.flatnonzero(np.diff(numbers) != 1) + 1)
 
 
+def _part_bytes(view: Loadable, sizes: Ints) -> int:
+    if isinstance(view, Stored):
+        # A remote part's requests run side by side anyway. More parts only compete for the GIL.
+        return _LARGE_PART_BYTES if view.cost().remote else _PART_BYTES
+    # Parsing a part has a fixed cost of about a millisecond, which an episode or two do not repay.
+    are_episodes = sizes[0] > _PART_BYTES // 4
+    return _LARGE_PART_BYTES if are_episodes and not view.cost().remote else _PART_BYTES
+
+
 def _parts(view: Loadable, numbers: Ints, sizes: Ints) -> list[slice]:
-    are_episodes = isinstance(view, Reused) and sizes[0] > _PART_BYTES // 4
-    size = _PARSED_PART_BYTES if are_episodes and not view.cost().remote else _PART_BYTES
-    starts = offsets_of(sizes)[:-1]
+    size, starts = _part_bytes(view, sizes), offsets_of(sizes)[:-1]
     cuts = np.searchsorted(starts, np.arange(size, starts[-1] + 1, size))
     if view.cost().compressed:  # A cut inside a run of neighbours inflates some bytes twice.
         ends = np.append(_run_starts(numbers)[1:], len(numbers))
