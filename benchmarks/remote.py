@@ -11,11 +11,10 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import median
 
 import fsspec
 import numpy as np
-from measuring import MB, seconds
+from measuring import MB, in_turns, medians
 from workloads import DATA, WORKLOADS, open_dataset, prepare
 
 import torchrecords as tr
@@ -23,7 +22,7 @@ import torchrecords as tr
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.http_server import Server
 
-SHARDS, RUNS = 8, 5
+SHARDS, RUNS = 8, 9
 # Of the rate of a download; for gzip, which is bound by inflating, of our own from a local disk.
 TARGETS = {"tabular": 0.5, "tokens": 0.5, "images": 0.8, "tokens-gzip": 0.7}
 MOST_DOWNLOADED = {1: 0.02, 0.5: 0.7}  # By a warm epoch, with room for this share of the data.
@@ -75,25 +74,28 @@ def download(urls, size, at_once):
         assert sum(pool.map(lambda url: len(http.cat_file(url)), urls)) == size
 
 
+def timed(contenders, name):
+    """Seconds in all, of CPU time, and until the first batch."""
+    started, used = time.perf_counter(), time.process_time()
+    waited = contenders[name]() or 0
+    return time.perf_counter() - started, time.process_time() - used, waited
+
+
 def compare(workload, files, urls, size, server):
     others = {"local disk": partial(epoch, workload, files)}
     if not workload.compressed:
         others = {f"a download, {n} at once": partial(download, urls, size, n) for n in (1, SHARDS)}
-    times, waits, cpu = [], [], []
-    epoch(workload, urls)  # Imports the client, and fetches the indexes.
-    for _ in range(RUNS):
-        times.append([seconds(other) for other in others.values()])
-        server.submit(bytes_sent).result()
-        started = time.process_time()
-        times[-1].append(seconds(lambda: waits.append(epoch(workload, urls))))
-        cpu.append(time.process_time() - started)
-    *theirs, ours = map(median, zip(*times, strict=True))
+    contenders = {"ours": partial(epoch, workload, urls), **others}
+    results = medians(in_turns(partial(timed, contenders), contenders, RUNS))
+    server.submit(bytes_sent).result()
+    epoch(workload, urls)
+    ours, cpu, waited = results.pop("ours")
     print(
-        f"{workload.name}: {size / MB / ours:,.0f} MB/s, {ours:.2f} s with {median(cpu):.2f} s of "
-        f"CPU, the first batch after {median(waits):.2f} s, transferring "
+        f"{workload.name}: {size / MB / ours:,.0f} MB/s, {ours:.2f} s with {cpu:.2f} s of "
+        f"CPU, the first batch after {waited:.2f} s, transferring "
         f"{server.submit(bytes_sent).result() / size:.3f} times the data"
     )
-    for name, taken in zip(others, theirs, strict=True):
+    for name, (taken, *_) in results.items():
         print(f"  {taken / ours:.2f} of {name} ({size / MB / taken:,.0f} MB/s)")
     print(f"  the target for the first is {TARGETS[workload.name]}", flush=True)
 

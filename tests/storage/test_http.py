@@ -32,6 +32,17 @@ def test_everything_takes_urls(http, url):
     assert tr.read_file(url) == tr.WholeFileDataset([url, url]).read_batch([0, 1])[1] == DATA
 
 
+def test_a_named_file_is_described_once(http, url):
+    tr.FixedLengthRecordDataset(url, 100)
+    assert [method for method, _ in http.requests].count("HEAD") == 1
+
+
+def test_a_reader_opens_a_file_as_it_is_when_it_gets_there(http, url):
+    reader = tr.FixedLengthRecordReader(url, 100)
+    (http.folder / url.rpartition("/")[2]).write_bytes(RECORDS[7])
+    assert [value for _, value in reader] == [RECORDS[7]]
+
+
 def test_neighbours_are_merged_and_the_rest_fetched_side_by_side(http, url):
     dataset, wanted = tr.FixedLengthRecordDataset(url, 100), [*range(200), 1000, 2000, 3000, 3002]
     http.reset()

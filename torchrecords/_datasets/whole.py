@@ -3,7 +3,7 @@
 import torch
 
 from .._sources.whole import WholeFiles
-from .._storage.listing import Files, list_files
+from .._storage.listing import Files, list_whole_files
 from .._storage.location import StorageOptions
 from .stored import SourceDataset, Transform
 
@@ -20,6 +20,6 @@ class WholeFileDataset(SourceDataset):
         transform: Transform | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
-        paths = list_files(files, storage_options, whole=True)
+        paths = list_whole_files(files, storage_options)
         # As tensors, the paths reach spawned workers through shared memory.
         super().__init__(WholeFiles(paths, storage_options, torch.from_numpy), None, transform)

@@ -29,6 +29,7 @@ class _File:
     """One file's records up to its first damage, where `fault` is raised."""
 
     def __init__(self, location: Location, opener: Opener) -> None:
+        location = replace(location, status=None)  # It may have been listed long ago.
         self._numbered = not opener.format.framed
         self._name = location.name
         self.fault: CorruptRecordError | None = None

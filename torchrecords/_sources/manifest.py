@@ -143,7 +143,7 @@ def locate_shards(files: Files, options: StorageOptions, format: Format) -> Sequ
 
 def _size_if_manifest(location: Location) -> int | None:
     if location.remote:
-        status = describe(location)
+        status = location.status or describe(location)
         head = RemoteFile(location, status, "unknown").read(0, len(MAGIC))
         return status.size if is_manifest(head) else None
     if not os.path.isfile(location.address):  # Reading from a pipe would wait.

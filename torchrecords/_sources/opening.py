@@ -20,10 +20,10 @@ from .._storage.base import Storage, StoredFile, changed
 from .._storage.cache import Cache
 from .._storage.cached import Cached, open_sampled_once
 from .._storage.copies import PlainCopy, downloaded, find_copy, write_copy
-from .._storage.location import Location
+from .._storage.location import Location, Status
 from .._storage.mapping import MappedFile
 from .._storage.remote_file import RemoteFile
-from .._storage.transfer import Status, require_same
+from .._storage.transfer import require_same
 from .catalog import Entry
 from .manifest import is_manifest
 
@@ -110,7 +110,7 @@ class Opener:
             raise no_plain_copy(name, compression)
 
     def open(self, location: Location, report: Report, meter: Meter) -> Shard:
-        file = self._open_file(location)
+        file = self._open_file(location, status=location.status)
         return self._prepare(file, self.slot(file), report, meter, thorough=False)
 
     def reopen(self, location: Location, known: Entry, meter: Meter, thorough: bool) -> Shard:
@@ -135,10 +135,12 @@ class Opener:
             raise unlike_its_manifest(location, "it has another number of records")
         raise changed(location.name, "it has other contents")
 
-    def _open_file(self, location: Location, earlier: str = "") -> StoredFile:
+    def _open_file(
+        self, location: Location, earlier: str = "", status: Status | None = None
+    ) -> StoredFile:
         if (blocks := self.cache) and location.remote:
-            return as_listed(location, lambda: open_sampled_once(location, blocks))
-        return open_file(location, self.mmap, earlier)
+            return as_listed(location, lambda: open_sampled_once(location, blocks, status))
+        return open_file(location, self.mmap, earlier, status)
 
     def _prepare(
         self, file: StoredFile, slot: IndexSlot | None, report: Report, meter: Meter, thorough: bool

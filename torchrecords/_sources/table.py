@@ -175,9 +175,8 @@ class RecordTable(RecordSource):
         return ExtentTable(self._catalog, self._opener.format, self._firsts)
 
     def _request(self, numbers: Ints) -> _Request:
-        first, last = np.searchsorted(
-            self._firsts, [numbers.min(), numbers.max()], "right"
-        ).tolist()
+        ends = [numbers.min(), numbers.max()]
+        first, last = np.searchsorted(self._firsts, ends, "right").tolist()
         order = None
         needs_order = first != last or self.cost.compressed or self.cost.remote
         if needs_order and (numbers[1:] < numbers[:-1]).any():

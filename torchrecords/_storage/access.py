@@ -10,17 +10,19 @@ from .base import Job, Ranges, Storage, StoredFile
 from .copies import PlainCopy
 from .jobs import run_all
 from .local import LocalFile, read_local
-from .location import Location
+from .location import Location, Status
 from .remote import fetch
 from .remote_file import RemoteFile
 
 _File = TypeVar("_File", bound=StoredFile)
 
 
-def open_file(location: Location, mapped: bool = False, earlier: str = "") -> StoredFile:
+def open_file(
+    location: Location, mapped: bool = False, earlier: str = "", status: Status | None = None
+) -> StoredFile:
     """A local file that has grown since its `earlier` version is opened as it was then."""
     if location.remote:
-        return as_listed(location, lambda: RemoteFile(location))
+        return as_listed(location, lambda: RemoteFile(location, status))
     return as_listed(location, lambda: LocalFile(location, mapped, earlier))
 
 

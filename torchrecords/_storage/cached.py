@@ -6,7 +6,7 @@ from itertools import groupby
 from .._errors import printable
 from .base import Storage, StoredFile
 from .cache import Cache, Key
-from .location import Location
+from .location import Location, Status
 from .remote import describe
 from .remote_file import RemoteFile
 from .transfer import is_strong_etag
@@ -93,9 +93,9 @@ class Cached(StoredFile):
         return memoryview(data)
 
 
-def open_sampled_once(location: Location, cache: Cache) -> RemoteFile:
+def open_sampled_once(location: Location, cache: Cache, status: Status | None) -> RemoteFile:
     """A remote file whose head and fingerprint come from the cache, if its ETag is the same."""
-    status = describe(location)
+    status = status or describe(location)
     if not is_strong_etag(status.version):
         return RemoteFile(location, status)
     key = cache.first_key(location, f"{location.address} {status} sample")

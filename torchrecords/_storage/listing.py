@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,37 +29,35 @@ def shard_name(stem: str, number: int, count: int, suffix: str = "") -> str:
     return f"{stem}-{number:05d}-of-{count:05d}{suffix}"
 
 
-def list_files(
-    files: Files,
-    options: StorageOptions = None,
-    *,
-    whole: bool = False,
-    is_stray: StrayTest | None = None,
-) -> list[str]:
-    """`whole` is for files that are records themselves: none is a sidecar, and folders nest."""
+def locate_files(
+    files: Files, options: StorageOptions = None, is_stray: StrayTest | None = None
+) -> list[Location]:
+    stores = RemoteTree(options)
+    found = (Location.of(path, options) for path in _list(files, stores, False, is_stray))
+    return [replace(place, status=stores.described.get(place.address)) for place in found]
+
+
+def list_whole_files(files: Files, options: StorageOptions) -> list[str]:
+    """For files that are records themselves: none is a sidecar, and folders nest."""
+    return _list(files, RemoteTree(options), True, None)
+
+
+def _list(files: Files, stores: RemoteTree, whole: bool, is_stray: StrayTest | None) -> list[str]:
     patterns: Iterable[Any] = [files] if isinstance(files, str | bytes | os.PathLike) else files
     if isinstance(patterns, set | frozenset):
         patterns = sorted(map(spelled, patterns))  # A set's order differs from rank to rank.
     texts = list(map(spelled, patterns))
-    jobs = [partial(_expand, text, options, whole, is_stray) for text in texts]
+    jobs = [partial(_expand, text, stores, whole, is_stray) for text in texts]
     paths = [path for found in run_all(jobs, any(map(is_url, texts))) for path in found]
     if not paths:
         raise FileNotFoundError("files is empty. Pass a path, a glob, a directory or a list.")
     return paths
 
 
-def locate_files(
-    files: Files, options: StorageOptions = None, is_stray: StrayTest | None = None
-) -> list[Location]:
-    return [Location.of(path, options) for path in list_files(files, options, is_stray=is_stray)]
-
-
-def _expand(
-    pattern: str, options: StorageOptions, whole: bool, is_stray: StrayTest | None
-) -> list[str]:
+def _expand(pattern: str, stores: RemoteTree, whole: bool, is_stray: StrayTest | None) -> list[str]:
     if os.path.exists(pattern) and not os.path.isdir(pattern):
         return [pattern]
-    tree = RemoteTree(options) if is_url(pattern) else LocalTree()
+    tree = stores if is_url(pattern) else LocalTree()
     kind = tree.kind(pattern)
     if kind == "file":
         return [pattern]
@@ -74,7 +73,7 @@ def _expand(
         raise FileNotFoundError(f"No data file matches '{shown}'. {remedy}")
     if kind and folders:
         warnings.warn(f"Only the files directly in '{shown}' are read. {nested}", stacklevel=2)
-    paths = _without_strays(paths, pattern, options, is_stray)
+    paths = _without_strays(paths, pattern, stores.options, is_stray)
     _warn_of_gaps(paths)
     return paths
 

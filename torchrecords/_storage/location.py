@@ -63,12 +63,20 @@ def spelled(path: Path) -> str:
     return os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
 
 
+class Status(NamedTuple):
+    size: int | None
+    version: str = ""  # An ETag, or else whatever the store has that changes with the object.
+    is_folder: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Location:
     name: str  # As the caller wrote it, less credentials: the only form that may be shown.
     address: str = field(repr=False)  # An absolute path or the whole URL.
     options: StorageOptions = field(repr=False, default=None)
     listed_as: str = field(repr=False, default="")  # The fingerprint that a manifest gives it.
+    # What its store said while the files were listed. It saves a request if it is opened at once.
+    status: Status | None = field(repr=False, compare=False, default=None)
 
     @classmethod
     def of(cls, path: Path, options: StorageOptions = None, directory: str = "") -> "Location":

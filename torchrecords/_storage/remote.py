@@ -12,11 +12,11 @@ from typing import IO, TypeVar
 from .._errors import printable
 from .clients import CONNECTIONS, client_class, protocols_of, stall_seconds
 from .failures import Failure, FinalError, diagnose
-from .location import Location, split_url
+from .location import Location, Status, split_url
 from .publish import naming
 from .s3 import S3Store
 from .stores import Store
-from .transfer import Sink, Status, Transfer, require_same
+from .transfer import Sink, Transfer, require_same
 from .web import WebStore
 
 _T = TypeVar("_T")

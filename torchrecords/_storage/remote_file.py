@@ -5,11 +5,11 @@ import warnings
 from .._errors import printable
 from .._kernels.arrays import Bytes
 from .base import SAMPLE_BYTES, StoredFile, changed
-from .location import Location
+from .location import Location, Status
 from .once import made_once
 from .publish import naming
 from .remote import describe, file_sink, run_transfer
-from .transfer import Sink, Status, Transfer, require_same
+from .transfer import Sink, Transfer, require_same
 
 
 class RemoteFile(StoredFile):

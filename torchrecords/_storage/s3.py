@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from .clients import connect
 from .failures import reply_of
-from .location import Location
+from .location import Location, Status
 from .stores import SENDING, STREAMING, Store, status_of
-from .transfer import Status, Transfer
+from .transfer import Transfer
 
 _T = TypeVar("_T")
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from .clients import connect, protocols_of, stall_seconds
 from .jobs import in_background
-from .location import Location, split_url
-from .transfer import Status, Transfer
+from .location import Location, Status, split_url
+from .transfer import Transfer
 
 _T = TypeVar("_T")
 

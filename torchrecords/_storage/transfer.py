@@ -2,20 +2,15 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from .base import changed
 from .failures import BadReplyError, FinalError
+from .location import Status
 
 Sink = Callable[[int, memoryview], object]  # Takes bytes, and their offset in the object.
 
 _CONTENT_RANGE = re.compile(r"\s*bytes[ =]\s*(\d{1,19})-(\d{1,19})/(\d{1,19}|\*)\s*", re.IGNORECASE)
-
-
-class Status(NamedTuple):
-    size: int | None
-    version: str = ""  # An ETag, or else whatever the store has that changes with the object.
-    is_folder: bool = False
 
 
 def is_strong_etag(version: str) -> bool:

@@ -6,7 +6,7 @@ The trees skip what is hidden, and return the files found and whether any folder
 import glob
 import os
 
-from .location import Location, StorageOptions, split_url
+from .location import Location, Status, StorageOptions, split_url
 from .pages import web_matches
 from .remote import describe, fetch, request
 
@@ -26,7 +26,8 @@ class LocalTree:
 
 class RemoteTree:
     def __init__(self, options: StorageOptions) -> None:
-        self._options = options
+        self.options = options
+        self.described: dict[str, Status] = {}  # By URL, what `kind` was told.
 
     def kind(self, url: str) -> str | None:
         parts = split_url(url)
@@ -35,9 +36,10 @@ class RemoteTree:
         if parts.is_web and "*" in parts.path:  # Many servers answer for any path, or refuse it.
             return None
         try:
-            return "directory" if describe(Location.of(url, self._options)).is_folder else "file"
+            status = self.described[url] = describe(Location.of(url, self.options))
         except FileNotFoundError:
             return None
+        return "directory" if status.is_folder else "file"
 
     def inside(self, folder: str, nested: bool) -> tuple[list[str], bool]:
         url = split_url(folder)
@@ -48,9 +50,9 @@ class RemoteTree:
         )
 
     def matches(self, pattern: str, nested: bool = False) -> tuple[list[str], bool]:
-        location, url = Location.of(pattern, self._options), split_url(pattern)
+        location, url = Location.of(pattern, self.options), split_url(pattern)
         if url.is_web:
-            options = (self._options or {}).get(url.protocol) if url.before else self._options
+            options = (self.options or {}).get(url.protocol) if url.before else self.options
             found = web_matches(
                 pattern.removeprefix(url.before), lambda page: fetch(Location.of(page, options))
             )

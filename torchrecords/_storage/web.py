@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from .._errors import printable
 from .clients import connect
 from .failures import FinalError
-from .location import Location
+from .location import Location, Status
 from .stores import STREAMING, Store
-from .transfer import Status, Transfer
+from .transfer import Transfer
 
 _T = TypeVar("_T")
 
