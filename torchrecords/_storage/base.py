@@ -16,7 +16,7 @@ from .jobs import run_all
 from .location import Location
 
 SAMPLE_BYTES = 8192  # Of the head and of the tail, in a fingerprint. Part of the index format.
-_LONGEST_READ = 4 << 20
+_READ_BYTES = 4 << 20  # A longer run is shared among reads of about this size.
 
 Job = Callable[[], None]
 Reader = Callable[[int, int], bytes]
@@ -70,9 +70,10 @@ class Storage(ABC):
         """Independent reads that together put the ranges, which are in order, into `out`."""
         _, starts, sizes, _ = ranges
         apart = self._worth_skipping((starts + sizes)[:-1], starts[1:])
-        too_long = np.diff((starts - starts[0]) // _LONGEST_READ) != 0
-        cuts = [0, *(np.flatnonzero(apart | too_long) + 1).tolist(), len(starts)]
-        return [partial(self._read_run, ranges.between(a, b), out) for a, b in pairwise(cuts)]
+        runs = pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(starts)])
+        cuts = [cut for first, stop in runs for cut in _even_cuts(starts, first, stop)]
+        reads = pairwise([*cuts, len(starts)])
+        return [partial(self._read_run, ranges.between(a, b), out) for a, b in reads]
 
     def _worth_skipping(self, starts: Ints, ends: Ints) -> Array:
         """For each gap between two ranges, whether a new read costs less than reading through."""
@@ -86,6 +87,16 @@ class Storage(ABC):
             self.read_into(first, out[target : target + size])
         else:
             copy_ranges([self.read(first, size)], which, starts - first, sizes, targets, out)
+
+
+def _even_cuts(starts: Ints, first: int, stop: int) -> list[int]:
+    """Where the reads of one run of ranges begin. A run of about one read stays whole."""
+    low, high = int(starts[first]), int(starts[stop - 1])
+    count = round((high - low) / _READ_BYTES)
+    if count < 2:
+        return [first]
+    offsets = np.linspace(low, high, count, endpoint=False)
+    return sorted({first, *(first + np.searchsorted(starts[first : stop - 1], offsets)).tolist()})
 
 
 class StoredFile(Storage):
