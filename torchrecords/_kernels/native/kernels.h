@@ -26,7 +26,7 @@ static inline size_t span_size(Span span) { return (size_t)(span.end - span.at);
 #define LOOK_AHEAD 8
 
 static inline void prefetch(const uint8_t *start, int64_t size) {
-    for (int64_t line = 0; line < size && line < 256; line += 64) __builtin_prefetch(start + line);
+    for (int64_t line = 0; line < size && line < 1024; line += 64) __builtin_prefetch(start + line);
     if (size) __builtin_prefetch(start + size - 1);
 }
 

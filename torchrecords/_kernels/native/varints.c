@@ -90,6 +90,8 @@ AVX2 static int64_t decode_avx2(Span run, const uint8_t *limit, int64_t *first) 
             for (; starts; starts >>= 8, run.at += 8) out = decode_step(run.at, starts & 0xff, out);
             return out - first;
         }
+        /* Up to eight times as much is written as read, so the lines to be written are asked for. */
+        for (int line = 0; line < 3; line++) __builtin_prefetch(out + 256 + 8 * line, 1);
         for (int done = 0; done < 32; done += 8)
             out = decode_step(run.at + done, starts >> done & 0xff, out);
         at_start = ~going_on >> 31 & 1;
