@@ -37,6 +37,13 @@ def test_lightning_resumes_mid_epoch(tmp_path):
     assert "times: [0, 960, 1440]" in python(script, tmp_path).stdout
 
 
+def test_hugging_face_resumes_mid_epoch(tmp_path):
+    require("transformers")
+    script = EXAMPLES / "with_hugging_face.py"
+    assert "step 25: weights" in python(script, tmp_path, "--stop-after", 25).stdout
+    assert f"step {2 * 2400 // 16}: weights" in python(script, tmp_path).stdout
+
+
 def test_accelerate_delivers_each_record_once_both_ways(tmp_path):
     require("accelerate")
     result = torchrun(2, EXAMPLES / "with_accelerate.py", tmp_path)

@@ -46,15 +46,10 @@ def worker_result_queue() -> Any:
     return None
 
 
-def collate_with(function: Callable[..., Any], *kinds: type) -> None:
-    """default_collate goes by the type of a sample, and a dataset cannot name a collate_fn."""
-    default_collate_fn_map.update(dict.fromkeys(kinds, function))
-
-
 def collate_in_private_memory() -> None:
     """In a worker torch stacks into a new named segment, which only its own transport gains by."""
     if default_collate_fn_map[torch.Tensor] is collate_tensor_fn:
-        collate_with(_stack, torch.Tensor)
+        default_collate_fn_map[torch.Tensor] = _stack
 
 
 def _stack(tensors: Sequence[torch.Tensor], *, collate_fn_map: Any = None) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import RowError
 from .._formats.records import Records
-from .._index.scan import Report
+from .._index.scan import Report, unwatched
 from .._kernels.arrays import Array, Ints, distinct, narrowed, offsets_of, rows_by_value
 from .._sources.parallel import for_each_file
 from .._sources.source import RecordSource, SourceFile
@@ -39,7 +39,7 @@ def cached_column(source: RecordSource, decoder: Decoder, query: Query) -> Looku
 def _by_file(measure: "_Measure", recipe: str | None, stored: StoredKey | None) -> Lookup:
     source, _, query = measure
     if recipe is None or not len(source) or not source.files():
-        return InMemory(measure(range(len(source)), _unwatched))
+        return InMemory(measure(range(len(source)), unwatched))
     recipe = (
         f"{'lengths' if query.lengths else 'values'}{' by step' if query.steps else ''} {recipe}"
     )
@@ -72,10 +72,6 @@ def _for_each(
     jobs = {id(file.location): (file, range(*firsts[n : n + 2])) for n, file in enumerate(files)}
     locations = [file.location for file in files]
     return for_each_file(locations, lambda at, report: work(*jobs[id(at)], report), workers)
-
-
-def _unwatched(fraction: float) -> None:
-    pass
 
 
 class _Measure(NamedTuple):
@@ -111,7 +107,7 @@ class _Part(NamedTuple):
 
 
 class _Cached(Lookup):
-    def __init__(self, measure: _Measure, recipe: str, stored: Any) -> None:
+    def __init__(self, measure: _Measure, recipe: str, stored: StoredKey | None) -> None:
         self._measure, self._recipe, self._stored = measure, recipe, stored
         files = measure.source.files()
         self._firsts = offsets_of(np.array([file.records for file in files], np.int64))
@@ -152,7 +148,7 @@ class _Cached(Lookup):
 
     def _job(self, file: int) -> tuple[SourceFile, range, Report]:
         files = self._files = self._files or self._measure.source.files()
-        return files[file], range(*self._firsts[file : file + 2].tolist()), _unwatched
+        return files[file], range(*self._firsts[file : file + 2].tolist()), unwatched
 
     def _open(self, file: SourceFile, numbers: range, report: Report) -> _Part:
         if saved := self._slot(file).find(beside=False):

@@ -29,6 +29,10 @@ NOT_CLOSED = "as when a file was flushed but not closed"
 Report = Callable[[float], None]  # Told which fraction of a file is done. Raising stops the work.
 
 
+def unwatched(fraction: float) -> None:
+    pass
+
+
 class Spools(dict[str, IO[bytes]]):
     """The sections of an index while it is built. Large ones go to nameless files in `folder`."""
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from importlib.util import find_spec
 
-# The [fast] extra has the same calls at nearly twice the speed.
+# zlib-ng, a dependency where it has wheels, has the same calls at nearly twice the speed.
 zlib = import_module("zlib_ng.zlib_ng" if find_spec("zlib_ng") else "zlib")
 
 STREAM_END = -2

@@ -13,7 +13,7 @@ from .._errors import printable
 from .._formats.base import Contents, Format
 from .._formats.tfrecord import TFRecordFormat
 from .._index.file import Index
-from .._index.scan import Report, scan_file
+from .._index.scan import Report, scan_file, unwatched
 from .._index.store import IndexSlot, private_name
 from .._storage.access import as_listed, open_file, unlike_its_manifest
 from .._storage.base import Storage, StoredFile, changed
@@ -26,10 +26,6 @@ from .._storage.remote_file import RemoteFile
 from .._storage.transfer import require_same
 from .catalog import Entry
 from .manifest import is_manifest
-
-
-def unwatched(fraction: float) -> None:
-    pass
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._errors import CorruptRecordError, RecordError, printable
-from .._kernels.arrays import Ints, offsets_of, runs_of
+from .._kernels.arrays import Ints, runs_of, spread
 from .._kernels.crc import crc32c
 from .base import Storage, changed
 from .local import LocalFile
@@ -78,8 +78,7 @@ class PlainCopy(Storage):
             self._doubt_all()
         firsts = starts // _PAGE
         counts = np.where(sizes > 0, (starts + sizes - 1) // _PAGE - firsts + 1, 0)
-        offsets = offsets_of(counts)
-        pages = np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
+        pages = spread(firsts, counts)
         pages = pages[self._doubted[pages]]
         if len(pages):
             self._check_pages(np.unique(pages))
