@@ -1,6 +1,7 @@
 import gzip
 import json
 import pickle
+import random
 import traceback
 
 import pytest
@@ -50,6 +51,16 @@ def test_neighbours_are_merged_and_the_rest_fetched_side_by_side(http, url):
     assert dataset.read_batch(wanted) == [RECORDS[number] for number in wanted]
     assert [method for method, _ in http.requests].count("GET") == 4
     assert http.most_active > 1
+
+
+@pytest.mark.parametrize(("mebibytes", "requests"), [(5, 1), (13, 3)])
+def test_a_long_run_is_shared_among_requests(http, mebibytes, requests):
+    data = random.Random(0).randbytes(mebibytes << 20)
+    (http.folder / "long").write_bytes(data)
+    dataset = tr.FixedLengthRecordDataset(f"{http.url}/long", 4096)
+    http.reset()
+    assert b"".join(dataset.read_batch(range(len(dataset)))) == data
+    assert len(http.requests) == requests
 
 
 @pytest.mark.parametrize("fault", [500, 503, 429, "hang up", "cut", "short"])

@@ -43,6 +43,8 @@ class Pool:
         future: Future[_T] = Future()
         if self._threads and not self._closed:
             self._jobs.put((future, job, user_code))
+            if self._closed:  # The threads may have just left, and another pool's may wait for it.
+                future.cancel()
         else:
             self._run(future, job)
         return future
