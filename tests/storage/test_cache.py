@@ -173,6 +173,7 @@ def test_a_stopped_writer_stops_filling_only_for_as_long(http, served, folder):
     with open(folder / "blocks" / "ledger") as ledger:
         fcntl.flock(ledger, fcntl.LOCK_EX)
         assert everything(dataset) == RECORDS
+    dataset[0]  # Until somebody has written the ledger, a thread that finds it held gives up.
     everything(dataset)
     http.reset()
     assert (everything(dataset), http.bytes_sent) == (RECORDS, 0)

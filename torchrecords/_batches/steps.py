@@ -15,10 +15,10 @@ from .._features.paths import find, length_of
 from .._formats.records import Place
 from .._kernels.arrays import Ints
 from .._views.labelled import unfit_for_label
+from .._views.protocol import Keys
 from .._views.rows import Columns, Pending, under
 from .collate import as_result, batching_of
 from .columns import columns_of
-from .generators import generators_for
 from .rows import LEFT_OUT, declared_layout, decoded, each_sample
 from .tensors import Layout, Sample
 
@@ -104,13 +104,19 @@ class Map(_Step):
 
     def _prepared(self, rows: Pending) -> _Apply:
         layout = declared_layout(rows)
-        generators = None if self.seed is None else generators_for(self.seed, rows.keys)
+        generators = None if self.seed is None else _generators(self.seed, rows.keys)
 
         def apply(sample: Any, row: int) -> Any:
             result = self.function(sample, generators[row]) if generators else self.function(sample)
             return LEFT_OUT if result is None else as_result(result, layout, rows.locator(row))
 
         return apply
+
+
+def _generators(seed: int, keys: Keys) -> list[np.random.Generator]:
+    places = zip(keys.epochs.tolist(), keys.numbers.tolist(), strict=True)
+    seeds = (np.random.SeedSequence(seed % 2**64, spawn_key=place) for place in places)
+    return [np.random.Generator(np.random.PCG64(own)) for own in seeds]
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,7 @@ class WholeFiles(RecordSource):
         self._remote = any(map(is_url, paths))
         # A stat of each of a million files is too slow, so their names identify them.
         names = list(map(public_name, paths)) if self._remote else paths
-        prefix = os.path.commonprefix(names)  # noqa: RUF071 (commonpath would rewrite URLs)
-        shared = len(prefix.rpartition("/")[0])
+        shared = len(_common_folder(names))
         digest = hashlib.sha256()
         for name in names:
             digest.update(os.fsencode(name[shared:].lstrip("/")) + b"\0")
@@ -75,6 +74,15 @@ class WholeFiles(RecordSource):
         starts = offsets[numbers]
         paths = split_bytes(np.asarray(self._text), starts, offsets[numbers + 1] - starts)
         return [Location.of(os.fsdecode(path), self._options, self._directory) for path in paths]
+
+
+def _common_folder(names: list[str]) -> str:
+    """`os.path.commonpath` would rewrite URLs."""
+    folder, last = min(names), max(names)
+    while folder := folder.rpartition("/")[0]:
+        if last.startswith(f"{folder}/"):
+            break
+    return folder
 
 
 def _size(location: Location) -> int:
