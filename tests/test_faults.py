@@ -230,7 +230,9 @@ def test_input_past_the_limits_is_refused_under_a_cap_on_memory(tmp_path):
     capped = """
         import resource
         read = tr.TFRecordReader
-        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+        # A free-threaded Python has reserved a gigabyte by now.
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, used + 2**30))
         for name in ("record", "cut", "sound"):
             try:
                 print(read(f"{sys.argv[1]}/{name}").read()[1])
