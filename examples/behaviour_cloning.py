@@ -135,4 +135,5 @@ if __name__ == "__main__":
             write_robot(arguments.folder / name, unit)
     dist.barrier()
     train(arguments.folder, arguments.stop_after)
+    dist.barrier()  # Or torch 2.4 can hang on freeing the last collective.
     dist.destroy_process_group()

@@ -101,4 +101,5 @@ if __name__ == "__main__":
         parser.error("the ranks need a folder to share")
     with tempfile.TemporaryDirectory() as scratch:
         train(folder or scratch)
+    dist.barrier()  # Or torch 2.4 can hang on freeing the last collective.
     dist.destroy_process_group()

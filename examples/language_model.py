@@ -111,4 +111,5 @@ if __name__ == "__main__":
             write_source(arguments.folder / f"{name}.gz", stride)
     dist.barrier()
     train(arguments.folder, arguments.steps, {epoch: own for epoch, *own in arguments.phase})
+    dist.barrier()  # Or torch 2.4 can hang on freeing the last collective.
     dist.destroy_process_group()
