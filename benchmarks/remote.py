@@ -22,7 +22,7 @@ import torchrecords as tr
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.http_server import Server
 
-SHARDS, RUNS = 8, 9
+SHARDS, RUNS = 8, 21
 # Of the rate of a download; for gzip, which is bound by inflating, of our own from a local disk.
 TARGETS = {"tabular": 0.5, "tokens": 0.5, "images": 0.8, "tokens-gzip": 0.7}
 MOST_DOWNLOADED = {1: 0.02, 0.5: 0.7}  # By a warm epoch, with room for this share of the data.

@@ -105,10 +105,14 @@ class LaneReader:
             yield from within_bytes(self.view, window, self.plan.start.epoch, self.window_bytes)
 
     def _windows(self, planned: Iterator[Contents], parts: Pool) -> Iterator[WindowBuffer]:
+        # A local window may inflate on from where the one before ends. Remote ones overlap to hide
+        # their latency, but the first has the network to itself, as training waits for it.
+        may_overlap = False
         for contents in planned:
             yield (window := WindowBuffer(contents, parts))
-            if not self.view.cost().remote:
-                window.wait()  # The next one may inflate on from where this one ends.
+            if not may_overlap:
+                window.wait()
+            may_overlap = self.view.cost().remote
             del window
 
     def _worked_ahead(self, pieces: Iterable[Rows], pool: Pool) -> Iterator[Any]:
