@@ -43,7 +43,7 @@ class Format(ABC):
 
     @abstractmethod
     def extents(self, directories: list[Any], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-        """The start and size of record `numbers[i]` of file `which[i]`."""
+        """The start and size of record `numbers[i]` of file `which[i]`, which ascends."""
 
     @abstractmethod
     def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:

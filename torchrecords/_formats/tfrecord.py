@@ -30,6 +30,7 @@ from .foreign import foreign_format, is_no_shard, looks_like
 from .records import Place, Records
 
 _CHUNK, _REMOTE_CHUNK = 256 << 10, 8 << 20
+_WORTH_A_CALL = 1000  # From this many records in each file, they are looked up file by file.
 
 
 class Scannable(Protocol):
@@ -74,11 +75,12 @@ class TFRecordFormat(Format):
         return listed
 
     def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-        if len(directories) == 1:  # Three times as fast.
-            array, stride = directories[0]
-            bounds, at = array.view("<i8"), numbers * (stride // 8)
-            starts = bounds.take(at)
-            return starts, bounds[1:].take(at) - starts
+        if len(directories) == 1:
+            return _extents_in(directories[0], numbers)
+        if len(numbers) > _WORTH_A_CALL * len(directories):
+            pieces = np.split(numbers, which.searchsorted(np.arange(1, len(directories))))
+            starts, sizes = zip(*map(_extents_in, directories, pieces), strict=True)
+            return np.concatenate(starts), np.concatenate(sizes)
         arrays: list[Buffer] = [array for array, _ in directories]
         at = numbers * np.array([stride for _, stride in directories])[which]
         pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
@@ -124,6 +126,13 @@ def _compression(file: StoredFile, asked: str) -> str:
         if stated_length(first_bytes(file, CODECS[name], HEADER.size)) is not None:
             return name
     return asked if asked in fitting else PLAIN  # Its first block is damaged.
+
+
+def _extents_in(directory: Bounds, numbers: Ints) -> tuple[Ints, Ints]:
+    array, stride = directory
+    bounds, at = array.view("<i8"), numbers * (stride // 8)
+    starts = bounds.take(at)
+    return starts, bounds[1:].take(at) - starts
 
 
 def _misplaced(row: int, length: int | None) -> RowError:

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._codecs.inflated import Meter
 from .._errors import CorruptRecordError, RecordError, RowError, at_record
 from .._formats.records import Place, Records
-from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of, runs_of
+from .._kernels.arrays import Allocator, Ints, new_buffer, offsets_of
 from .._kernels.frames import FRAMING, MAX_RECORD
 from .._storage.base import Ranges
 from .._storage.cache import Cache
@@ -27,29 +27,11 @@ from .listed import ListedCatalog
 from .manifest import Manifest, locate_shards
 from .opening import Opener, Shard
 from .parallel import for_each_file
+from .request import Request, request_for
 from .shards import OpenShards
 from .source import ReadCost, RecordSource, SourceFile, describe_files
 
 _LARGE = 8 << 20  # Plain bytes of compressed data, and bytes inflated in vain, worth a warning.
-
-
-class _Request(NamedTuple):
-    """Record numbers in the order of reading: by file, and by offset where a seek is dear."""
-
-    files: list[int]
-    which: Ints  # Of those files.
-    local: Ints  # The number in that file.
-    rows: Ints | None = None  # Where each stood in the order asked, if that was another.
-
-    def as_asked(self, values: Array) -> Array:
-        if self.rows is None:
-            return values
-        asked = np.empty_like(values)
-        asked[self.rows] = values
-        return asked
-
-    def as_read(self, values: Ints) -> Ints:
-        return values if self.rows is None else values[self.rows]
 
 
 class RecordTable(RecordSource):
@@ -174,21 +156,8 @@ class RecordTable(RecordSource):
             return None
         return ExtentTable(self._catalog, self._opener.format, self._firsts)
 
-    def _request(self, numbers: Ints) -> _Request:
-        ends = [numbers.min(), numbers.max()]
-        first, last = np.searchsorted(self._firsts, ends, "right").tolist()
-        order = None
-        needs_order = first != last or self.cost.compressed or self.cost.remote
-        if needs_order and (numbers[1:] < numbers[:-1]).any():
-            order = np.argsort(numbers)
-            numbers = numbers[order]
-        if first == last:
-            local = numbers - self._firsts[first - 1]
-            return _Request([first - 1], np.zeros_like(numbers), local, order)
-        files = np.searchsorted(self._firsts, numbers, "right") - 1
-        runs = runs_of(files)
-        which = np.repeat(np.arange(len(runs) - 1), np.diff(runs))
-        return _Request(files[runs[:-1]].tolist(), which, numbers - self._firsts[files], order)
+    def _request(self, numbers: Ints) -> Request:
+        return request_for(numbers, self._firsts, self.cost.compressed or self.cost.remote)
 
     def _extents_of_all(self, files: list[int]) -> ExtentTable | None:
         """The extent table, if there is one and it can take all of these files."""
@@ -196,7 +165,7 @@ class RecordTable(RecordSource):
         return table if table and table.add_unknown(files, self._shards.open) else None
 
     def _read_unopened(
-        self, numbers: Ints, request: _Request, allocate: Allocator
+        self, numbers: Ints, request: Request, allocate: Allocator
     ) -> Records | None:
         """None where the files have to be opened, if only to say what is wrong with them."""
         if not (table := self._extents_of_all(request.files)):
@@ -211,11 +180,11 @@ class RecordTable(RecordSource):
         table.forget(request.files)
         return None
 
-    def _extents(self, shards: list[Shard], request: _Request) -> tuple[Ints, Ints]:
+    def _extents(self, shards: list[Shard], request: Request) -> tuple[Ints, Ints]:
         directories = [shard.directory for shard in shards]
         return self._opener.format.extents(directories, request.which, request.local)
 
-    def _confirmed_extents(self, request: _Request) -> tuple[Ints, Ints]:
+    def _confirmed_extents(self, request: Request) -> tuple[Ints, Ints]:
         while True:
             shards = self._shards.get_all(request.files)
             try:
@@ -231,7 +200,7 @@ class RecordTable(RecordSource):
                 self._shards.mend(file)
 
     def _read(
-        self, shards: list[Shard], request: _Request, allocate: Allocator, path: bytes | None
+        self, shards: list[Shard], request: Request, allocate: Allocator, path: bytes | None
     ) -> Records:
         storages, which = [shard.storage for shard in shards], request.which
         starts, sizes = self._extents(shards, request)
