@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 
 from .._errors import CorruptRecordError
-from .._kernels.arrays import Array, Bytes, Ints
+from .._kernels.arrays import Array, Bytes, Ints, new_buffer
 from .._kernels.crc import crc32c
 from .._storage.base import Job, Ranges, Storage
 from .checkpoints import PAGE
 from .compression import Codec, Sequential
 from .cursor import AnyCursor, Checkpoint, open_cursor
+from .turns import TakingTurns
 
 # Checking records steps back by up to a megabyte. With no checkpoints, that is a fresh start.
 _PAGES_KEPT_WITHOUT_CHECKPOINTS = 32
@@ -33,6 +34,7 @@ class _Bookmark:
     """A live cursor at the end of a page, and the last pages, for a read from there on."""
 
     owner: object
+    file: TakingTurns
     cursor: AnyCursor
     pages: deque[bytes] = field(repr=False)
 
@@ -89,18 +91,25 @@ class Inflated(Storage):
         return skipped
 
     def read(self, offset: int, size: int) -> bytes:
-        end = min(offset + size, self.size)
-        if end <= offset:
-            return b""
-        pieces = []
-        start = offset - offset % PAGE
+        out = new_buffer(max(0, min(size, self.size - offset)))
+        self.read_into(offset, out)
+        return out.tobytes()
+
+    def read_into(self, offset: int, out: Bytes) -> None:
+        if not len(out):
+            return
+        start, end, view = offset - offset % PAGE, offset + len(out), out.data
         try:
             bookmark = self._nearest(start)
             if self.remote:
                 bookmark.cursor.expected_end = self._estimate(end + PAGE)
-            for start in range(offset - offset % PAGE, end, PAGE):
-                page = memoryview(self._page(bookmark, start))
-                pieces.append(page[max(0, offset - start) : end - start])
+            try:
+                for start in range(offset - offset % PAGE, end, PAGE):
+                    first, stop = max(start, offset), min(start + PAGE, end)
+                    page = memoryview(self._page(bookmark, start))
+                    view[first - offset : stop - offset] = page[first - start : stop - start]
+            finally:
+                bookmark.file.end_turn()
         except (ValueError, zlib.error) as error:
             raise CorruptRecordError(
                 f"the {self._codec.name} data is not what was indexed ({error}). The file is "
@@ -109,7 +118,6 @@ class Inflated(Storage):
                 offset=max(start, offset),
             ) from None
         _bookmarks.append(bookmark)
-        return b"".join(pieces)
 
     def _nearest(self, start: int) -> _Bookmark:
         """The cursor with the least to inflate before the page at `start`."""
@@ -128,10 +136,11 @@ class Inflated(Storage):
                 return mark
         packed = self._histories[self._points[number - 1, 3] if number else 0 : history_end]
         history = zlib.decompressobj().decompress(packed.data, PAGE)
-        cursor = open_cursor(self._file, self._codec, Checkpoint(plain, stored, bits, history))
+        file = TakingTurns(self._file)
+        cursor = open_cursor(file, self._codec, Checkpoint(plain, stored, bits, history))
         cursor.end = self._stored_end
         kept = _PAGES_KEPT_WITHOUT_CHECKPOINTS if self._sequential else 1
-        return _Bookmark(self._token, cursor, deque(maxlen=kept))
+        return _Bookmark(self._token, file, cursor, deque(maxlen=kept))
 
     def _estimate(self, plain: int) -> int:
         """Roughly the compressed offset at which `plain` bytes are out."""
