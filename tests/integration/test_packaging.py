@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ROOT, python, require
 
+pytestmark = pytest.mark.packaging
+
 
 @pytest.fixture
 def clone(tmp_path):
