@@ -2,14 +2,14 @@
 
 import zlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from .._errors import CorruptRecordError
-from .._kernels.arrays import Array, Bytes, Ints, new_buffer
+from .._kernels.arrays import Array, Bytes, Ints
 from .._kernels.crc import crc32c
 from .._storage.base import Job, Ranges, Storage
 from .checkpoints import PAGE
@@ -91,23 +91,28 @@ class Inflated(Storage):
         return skipped
 
     def read(self, offset: int, size: int) -> bytes:
-        out = new_buffer(max(0, min(size, self.size - offset)))
-        self.read_into(offset, out)
-        return out.tobytes()
+        return b"".join(self._pieces(offset, min(offset + size, self.size)))
 
     def read_into(self, offset: int, out: Bytes) -> None:
-        if not len(out):
+        view, at = out.data, 0
+        for piece in self._pieces(offset, offset + len(out)):
+            view[at : at + len(piece)] = piece
+            at += len(piece)
+        assert at == len(out)
+
+    def _pieces(self, offset: int, end: int) -> Iterator[memoryview]:
+        """The plain bytes of a range, a page at a time."""
+        if end <= offset:
             return
-        start, end, view = offset - offset % PAGE, offset + len(out), out.data
+        start = offset - offset % PAGE
         try:
             bookmark = self._nearest(start)
             if self.remote:
                 bookmark.cursor.expected_end = self._estimate(end + PAGE)
             try:
                 for start in range(offset - offset % PAGE, end, PAGE):
-                    first, stop = max(start, offset), min(start + PAGE, end)
                     page = memoryview(self._page(bookmark, start))
-                    view[first - offset : stop - offset] = page[first - start : stop - start]
+                    yield page[max(0, offset - start) : end - start]
             finally:
                 bookmark.file.end_turn()
         except (ValueError, zlib.error) as error:
