@@ -11,9 +11,9 @@ import torch
 from torch.utils.data import default_collate
 
 import torchrecords as tr
-from tests.golden import api, orders, views
+from tests.golden import api, orders, programs, views
 from tests.http_server import Server
-from tests.support import GOLDEN, example, ids, open_numbered, plain
+from tests.support import GOLDEN, example, ids, open_numbered, plain, require
 
 ORDERS = GOLDEN / "v1-orders"
 CASES = list(map(json.loads, (ORDERS / "orders.jsonl").read_text().splitlines()))
@@ -93,6 +93,55 @@ def test_every_view_keeps_its_plans_its_orders_and_its_states(kind):
     lines = (views.FOLDER / "views.jsonl").read_text().splitlines()
     cases = [case for case in map(json.loads, lines) if case["kind"] == kind]
     assert [views.record(kind, shuffle) for shuffle in views.SHUFFLES] == cases
+
+
+@pytest.mark.parametrize("kind", programs.KINDS)
+def test_a_state_of_order_1_gives_the_same_batches_in_this_epoch_and_the_next(kind):
+    lines = (programs.FOLDER / "states.jsonl").read_text().splitlines()
+    cases = [case for case in map(json.loads, lines) if case["kind"] == kind]
+    assert len(cases) == len(programs.STREAMS)
+    for case in cases:
+        assert programs.resumed(kind, case["options"], case["state"]) == case["rest"], case
+
+
+@pytest.mark.parametrize("shuffle", ["global", "window"])
+def test_torchdatas_state_of_order_1_resumes(shuffle):
+    require("torchdata")
+    saved = torch.load(programs.FOLDER / "torchdata.pt", weights_only=False)[shuffle]
+    loader = programs.torchdata_loader(shuffle)
+    loader.load_state_dict(saved["state"])
+    assert programs.digest(list(loader)) == saved["rest"]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    folder = shutil.copytree(programs.FOLDER, tmp_path / "copy")
+    (folder / ".torchrecords" / "damaged.checked.index").touch()
+    return folder
+
+
+def test_a_version_1_manifest_of_each_format_opens_without_a_scan(stored, scans):
+    assert ids(open_numbered(stored / "examples.all")) == list(range(10))
+    chunks = tr.ArrayRecordDataset(stored / "chunks.all", {"id": tr.Feature("int64")})
+    assert ids(chunks) == list(range(10))
+    rows = tr.FixedLengthRecordDataset(stored / "rows.all", dtype="<i2")
+    array = tr.FixedLengthRecordDataset(stored / "array.all", dtype="<i2", header_bytes="npy")
+    assert plain(list(rows)) == plain(list(array)) == list(range(10))
+    with pytest.warns(UserWarning, match="damaged"):
+        assert ids(open_numbered(stored / "damaged.all", on_corrupt="skip")) == [0, 1, 3, 4]
+    assert scans == []
+
+
+@pytest.mark.parametrize("files", ["examples.all", "examples-*"])
+def test_version_1_columns_of_each_recipe_give_their_values(stored, files):
+    features = {"id": tr.Feature("int64"), "score": tr.Feature("float32")}
+    features["tokens"] = tr.Feature("int64", (None,))
+    steps = {"steps": tr.Feature("int64")}
+    dataset = tr.TFRecordDataset(stored / files, features, sequence_features=steps)
+    assert dataset.column("id").tolist() == list(range(10))
+    assert dataset.column("score").tolist() == [n / 2 for n in range(10)]
+    assert dataset.column("tokens", lengths=True).tolist() == list(range(10))
+    assert dataset.column("steps", lengths=True).tolist() == [n % 3 for n in range(10)]
 
 
 @pytest.fixture
