@@ -21,7 +21,7 @@ from torchrecords import (
     WholeFileDataset,
     build_index,
 )
-from torchrecords._formats.tfrecord import frame
+from torchrecords._containers.tfrecord import frame
 
 
 def first_batch(files):

@@ -55,8 +55,8 @@ def kernels(request, monkeypatch):
 @pytest.fixture
 def scans(monkeypatch):
     """The names of the files that get scanned."""
+    from torchrecords._catalog import build, opening
     from torchrecords._index import scan
-    from torchrecords._sources import build, opening
 
     names = []
 

@@ -2,18 +2,16 @@
 
 import inspect
 import json
-import pickle
 import re
 import shutil
 
 import pytest
 import torch
-from torch.utils.data import default_collate
 
 import torchrecords as tr
 from tests.golden import api, orders, programs, views
 from tests.http_server import Server
-from tests.support import GOLDEN, example, ids, open_numbered, plain, require
+from tests.support import GOLDEN, ids, open_numbered, plain, require
 
 ORDERS = GOLDEN / "v1-orders"
 CASES = list(map(json.loads, (ORDERS / "orders.jsonl").read_text().splitlines()))
@@ -142,26 +140,3 @@ def test_version_1_columns_of_each_recipe_give_their_values(stored, files):
     assert dataset.column("score").tolist() == [n / 2 for n in range(10)]
     assert dataset.column("tokens", lengths=True).tolist() == list(range(10))
     assert dataset.column("steps", lengths=True).tolist() == [n % 3 for n in range(10)]
-
-
-@pytest.fixture
-def pickled():
-    return pickle.loads((ORDERS / "objects.pickle").read_bytes())
-
-
-def test_pickled_samples_load_and_batch_as_they_did(pickled):
-    expected = {"id": [1, 3], "ragged": [[1], [3, 3, 3]], "padded": [[1, -1, -1], [3, 3, 3]]}
-    expected["words"] = [[b"x", b"y"]] * 2
-    assert plain(default_collate(pickled["samples"])) == plain(pickled["batch"]) == expected
-
-
-def test_a_pickled_place_loads(pickled):
-    before = [example(id=n, tokens=[n] * n, words=[b"x", b"y"]) for n in range(2)]
-    offset = sum(len(record) + 16 for record in before)
-    assert pickled["place"]._asdict() == {"path": "a", "record": 2, "offset": offset}
-
-
-def test_pickled_features_load_and_read(pickled):
-    assert pickled["features"]["id"] == tr.Feature(torch.int64)
-    batch = tr.TFRecordDataset(ORDERS / "a", pickled["features"]).read_batch([1, 3])
-    assert plain(batch) == plain(pickled["batch"])

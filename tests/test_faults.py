@@ -162,7 +162,7 @@ def test_ctrl_c_stops_the_scans_on_every_thread(http):
     interrupted = """
         import signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        from torchrecords._formats import tfrecord
+        from torchrecords._containers import tfrecord
         walk, once = tfrecord.walk_frames, threading.Lock()
         def interrupting(*arguments):
             if once.acquire(blocking=False):

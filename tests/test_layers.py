@@ -11,15 +11,15 @@ LAYERS = [
     {"__init__", "__main__"},
     {"_cli"},
     {"_readers", "_writer", "_tfds"},
-    {"_stream"},
+    {"_loading"},
     {"_datasets"},
-    {"_batches"},
+    {"_batching"},
     {"_views"},
-    {"_features"},
+    {"_schemas"},
     {"_images"},
-    {"_sources"},
+    {"_catalog"},
     {"_index"},
-    {"_formats"},
+    {"_containers"},
     {"_codecs"},
     {"_storage"},
     {"_order"},
@@ -47,7 +47,7 @@ def test_imports_point_down_the_table():
 
 def test_torch_and_crc32c_are_imported_where_they_belong():
     with_torch = {layer for _, layer, target in imports() if target == "torch"}
-    assert with_torch <= {"_stream", "_datasets", "_batches", "_tfds"}
+    assert with_torch <= {"_loading", "_datasets", "_batching", "_tfds"}
     assert [file for file, _, target in imports() if target == "crc32c"] == ["crc.py"]
     assert not {target for *_, target in imports()} & {"tensorflow", "google"}
 

@@ -8,21 +8,21 @@ __version__ = "1.1.0"
 from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexError
 
 if TYPE_CHECKING:
-    from ._batches.images import decode_image
-    from ._batches.ragged import Ragged
-    from ._batches.serialized import parse_tensor
+    from ._batching.images import decode_image
+    from ._batching.ragged import Ragged
+    from ._batching.serialized import parse_tensor
+    from ._catalog.build import build_index
     from ._datasets.array_record import ArrayRecordDataset
     from ._datasets.base import RecordDataset, concat
     from ._datasets.files import FixedLengthRecordDataset, TFRecordDataset
     from ._datasets.infer import infer_features
     from ._datasets.mixed import MixedDataset
     from ._datasets.whole import WholeFileDataset
-    from ._features.spec import Feature
     from ._kernels import KERNELS
+    from ._loading.iterable import IterableRecordDataset
+    from ._loading.loader import RecordLoader
     from ._readers import FixedLengthRecordReader, TFRecordReader, read_file, reset_container
-    from ._sources.build import build_index
-    from ._stream.iterable import IterableRecordDataset
-    from ._stream.loader import RecordLoader
+    from ._schemas.spec import Feature
     from ._tfds.load import TFDSDataset, load_tfds
     from ._writer import TFRecordWriter
 
@@ -30,25 +30,25 @@ if TYPE_CHECKING:
 _HOMES = {
     "KERNELS": "_kernels",
     "ArrayRecordDataset": "_datasets.array_record",
-    "Feature": "_features.spec",
+    "Feature": "_schemas.spec",
     "FixedLengthRecordDataset": "_datasets.files",
     "FixedLengthRecordReader": "_readers",
-    "IterableRecordDataset": "_stream.iterable",
+    "IterableRecordDataset": "_loading.iterable",
     "MixedDataset": "_datasets.mixed",
-    "Ragged": "_batches.ragged",
+    "Ragged": "_batching.ragged",
     "RecordDataset": "_datasets.base",
-    "RecordLoader": "_stream.loader",
+    "RecordLoader": "_loading.loader",
     "TFDSDataset": "_tfds.load",
     "TFRecordDataset": "_datasets.files",
     "TFRecordReader": "_readers",
     "TFRecordWriter": "_writer",
     "WholeFileDataset": "_datasets.whole",
-    "build_index": "_sources.build",
+    "build_index": "_catalog.build",
     "concat": "_datasets.base",
-    "decode_image": "_batches.images",
+    "decode_image": "_batching.images",
     "infer_features": "_datasets.infer",
     "load_tfds": "_tfds.load",
-    "parse_tensor": "_batches.serialized",
+    "parse_tensor": "_batching.serialized",
     "read_file": "_readers",
     "reset_container": "_readers",
 }

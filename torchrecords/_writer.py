@@ -15,14 +15,14 @@ from ._arguments import integer
 from ._codecs.checkpoints import CheckpointLog
 from ._codecs.compression import DEFLATES, parse_compression
 from ._codecs.cursor import Checkpoint
+from ._containers.base import RECORDS
+from ._containers.tfrecord import frame
 from ._errors import printable
-from ._features.encode import encode_example
-from ._formats.base import RECORDS
-from ._formats.tfrecord import frame
 from ._index.file import Summary, write_index
 from ._index.scan import Spools
 from ._index.store import index_location
 from ._kernels.frames import MAX_RECORD
+from ._schemas.encode import encode_example
 from ._storage.jobs import run_all
 from ._storage.listing import shard_name
 from ._storage.local import LocalFile

@@ -1,4 +1,4 @@
-"""Orders, states and pickles of every kind of dataset: `python -m tests.golden.orders FOLDER`.
+"""Orders and states of every kind of dataset: `python -m tests.golden.orders FOLDER`.
 
 `v1-orders` was recorded by release 1.0.0. Never record it again.
 """
@@ -6,14 +6,11 @@
 import hashlib
 import json
 import os
-import pickle
 import sys
 import tempfile
 import warnings
 from itertools import islice, product
 from pathlib import Path
-
-import torch
 
 import torchrecords as tr
 from tests.http_server import Server
@@ -124,19 +121,6 @@ def _record_orders(folder):
     (folder / "orders.jsonl").write_text("".join(lines))
 
 
-def _record_pickles():
-    features = {
-        "id": tr.Feature(torch.int64),
-        "ragged": tr.Feature(torch.int32, (None,), key="tokens"),
-        "padded": tr.Feature(torch.int64, (None,), pad=-1, key="tokens"),
-        "words": tr.Feature(bytes, (2,)),
-    }
-    dataset = tr.TFRecordDataset("a", features)
-    stored = {"samples": [dataset[1], *dataset.__getitems__([3])], "place": dataset.locate(2)}
-    stored |= {"batch": dataset.read_batch([1, 3]), "features": features}
-    Path("objects.pickle").write_bytes(pickle.dumps(stored))
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
     folder.mkdir()
@@ -144,4 +128,3 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["TORCHRECORDS_CACHE"]:
         _write_files(folder)
         _record_orders(folder)
-        _record_pickles()

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import entry, example, feature, field, needs_native, python, varint
 from torchrecords import _kernels as native
-from torchrecords._formats.records import Records
+from torchrecords._containers.records import Records
 from torchrecords._kernels import examples
 from torchrecords._kernels.examples import Wanted
 

@@ -11,7 +11,7 @@ from tests.fuzz import targets as fuzz_targets
 from tests.fuzz.support import exact
 from tests.support import ROOT, entry, example, field, needs_native, varint
 from torchrecords import _kernels as native
-from torchrecords._formats.records import Records
+from torchrecords._containers.records import Records
 from torchrecords._kernels import examples, keys, permutation, ranges
 from torchrecords._kernels.examples import Wanted
 

@@ -6,12 +6,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from .._catalog.build import make_opener, tfrecord_format
+from .._catalog.manifest import locate_shards
+from .._catalog.opening import Opener
+from .._containers.base import Format
+from .._containers.fixed import FixedFormat
 from .._errors import printable
-from .._formats.base import Format
-from .._formats.fixed import FixedFormat
-from .._sources.build import make_opener, tfrecord_format
-from .._sources.manifest import locate_shards
-from .._sources.opening import Opener
 from .._storage.location import Location
 
 

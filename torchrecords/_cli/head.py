@@ -13,21 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from .._catalog.array_record import detecting, records_of
+from .._catalog.opening import Opener
+from .._catalog.source import RecordSource
+from .._catalog.table import RecordTable
 from .._codecs.checkpoints import InflateScan
 from .._codecs.compression import CODECS
+from .._containers.records import Place, Records
+from .._containers.tfrecord import Scannable, TFRecordFormat, in_order
 from .._errors import CorruptRecordError, RowError
-from .._features.dtypes import KIND_NAMES
-from .._features.example import ExampleDecoder
-from .._features.spec import Feature
-from .._features.survey import kinds_in
-from .._formats.records import Place, Records
-from .._formats.tfrecord import Scannable, TFRecordFormat, in_order
 from .._index.scan import Spools, explained
 from .._kernels.examples import BYTES_LIST, CONTEXT
-from .._sources.array_record import detecting, records_of
-from .._sources.opening import Opener
-from .._sources.source import RecordSource
-from .._sources.table import RecordTable
+from .._schemas.dtypes import KIND_NAMES
+from .._schemas.example import ExampleDecoder
+from .._schemas.spec import Feature
+from .._schemas.survey import kinds_in
 from .._storage.access import open_file
 from .._storage.location import Location
 from .common import counted, files_and_opener, say, say_json

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from .._arguments import ambient_rank
-from .._features.column_cache import build_stored_column
-from .._features.column_joined import join_stored_column
-from .._formats.base import RECORDS
+from .._catalog.array_record import detecting, records_of
+from .._catalog.build import index_file, index_files
+from .._catalog.manifest import Manifest, read_manifest
+from .._catalog.opening import Opener, Shard
+from .._catalog.source import RecordSource
+from .._catalog.table import RecordTable
+from .._containers.base import RECORDS
 from .._index.scan import Report
 from .._index.text import export_text, import_text
-from .._sources.array_record import detecting, records_of
-from .._sources.build import index_file, index_files
-from .._sources.manifest import Manifest, read_manifest
-from .._sources.opening import Opener, Shard
-from .._sources.source import RecordSource
-from .._sources.table import RecordTable
+from .._schemas.column_cache import build_stored_column
+from .._schemas.column_joined import join_stored_column
 from .._storage.access import open_file
 from .._storage.listing import TEXT_INDEX_SUFFIXES
 from .._storage.location import Location

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from .._catalog.array_record import detecting, records_of
+from .._catalog.catalog import Entry
+from .._catalog.manifest import Manifest
+from .._catalog.opening import Opener
+from .._catalog.parallel import for_each_file
+from .._catalog.table import RecordTable
 from .._codecs.compression import needs_plain_copy
-from .._features.guess import ARGUMENTS, all_guesses
-from .._features.survey import Survey, survey
-from .._formats.array_record import Directory
+from .._containers.array_record import Directory
 from .._index.scan import Report
 from .._kernels.examples import FEATURE_LISTS
-from .._sources.array_record import detecting, records_of
-from .._sources.catalog import Entry
-from .._sources.manifest import Manifest
-from .._sources.opening import Opener
-from .._sources.parallel import for_each_file
-from .._sources.table import RecordTable
+from .._schemas.guess import ARGUMENTS, all_guesses
+from .._schemas.survey import Survey, survey
 from .._storage.access import open_file
 from .._storage.location import Location
 from . import tfds

@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._catalog.opening import Opener
+from .._catalog.parallel import for_each_file
 from .._codecs.checkpoints import CUT_SHORT
 from .._codecs.compression import CODECS
 from .._codecs.inflated import Inflated
+from .._containers.array_record import Directory, damaged_markers, detected
+from .._containers.base import Contents
 from .._errors import CorruptRecordError, printable
-from .._formats.array_record import Directory, damaged_markers, detected
-from .._formats.base import Contents
 from .._index.scan import NOT_CLOSED, OTHER_FORMAT, Report, Spools, scan_file
-from .._sources.opening import Opener
-from .._sources.parallel import for_each_file
 from .._storage.access import open_file
 from .._storage.base import StoredFile
 from .._storage.location import Location

@@ -6,8 +6,8 @@ import weakref
 import numpy as np
 from torch.utils.data import get_worker_info
 
-from .._batches.frameworks import trainers_epoch
-from .._batches.worker_value import WorkerValue
+from .._batching.frameworks import trainers_epoch
+from .._batching.worker_value import WorkerValue
 from .._kernels.arrays import Allocator, new_buffer
 from .._views.mapped import Mapped
 from .._views.mixed import AdvancingMixture, Mixture

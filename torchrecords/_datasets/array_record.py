@@ -1,10 +1,10 @@
 """The map-style dataset over ArrayRecord files."""
 
 from .._arguments import one_of
-from .._formats.array_record import ArrayRecordFormat
-from .._sources.array_record import ArrayRecords
-from .._sources.build import make_opener
-from .._sources.table import open_table
+from .._catalog.array_record import ArrayRecords
+from .._catalog.build import make_opener
+from .._catalog.table import open_table
+from .._containers.array_record import ArrayRecordFormat
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 from .infer import Features, example_decoder, require_features

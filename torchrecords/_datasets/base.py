@@ -9,15 +9,15 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Dataset, Subset, default_collate
 
 from .._arguments import integer
-from .._batches.rows import LEFT_OUT, batch_of, decoded, each_sample, samples_of
-from .._batches.steps import Map
-from .._batches.tensors import Batching
-from .._batches.transport import speed_up_worker
-from .._features.lookup import Query
-from .._formats.records import Place
+from .._batching.rows import LEFT_OUT, batch_of, decoded, each_sample, samples_of
+from .._batching.steps import Map
+from .._batching.tensors import Batching
+from .._batching.transport import speed_up_worker
+from .._containers.records import Place
 from .._kernels.arrays import Array
 from .._kernels.packing import BUCKETS, MOST_CAPACITY, SPLIT, WHOLE
 from .._order.choices import Prefix
+from .._schemas.lookup import Query
 from .._views.bucketed import Bucketed
 from .._views.concatenated import Concatenated
 from .._views.mapped import Mapped

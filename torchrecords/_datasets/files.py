@@ -3,10 +3,10 @@
 from typing import Any
 
 from .._arguments import integer
-from .._features.raw import RawDecoder
-from .._formats.fixed import FixedFormat
-from .._sources.build import make_opener, tfrecord_format
-from .._sources.table import open_table
+from .._catalog.build import make_opener, tfrecord_format
+from .._catalog.table import open_table
+from .._containers.fixed import FixedFormat
+from .._schemas.raw import RawDecoder
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 from .infer import Features, example_decoder, require_features

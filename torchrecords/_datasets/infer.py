@@ -6,16 +6,16 @@ from collections.abc import Collection, Mapping
 import torch
 
 from .._arguments import integer
+from .._catalog.array_record import open_detected
+from .._catalog.build import make_opener, tfrecord_format
+from .._catalog.source import RecordSource
 from .._errors import FeatureError
-from .._features.decoder import Decoder
-from .._features.example import NOT_AN_EXAMPLE, ExampleDecoder
-from .._features.guess import ARGUMENTS, GuessingDecoder, guesses
-from .._features.spec import Feature
-from .._features.survey import Survey, survey
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
-from .._sources.array_record import open_detected
-from .._sources.build import make_opener, tfrecord_format
-from .._sources.source import RecordSource
+from .._schemas.decoder import Decoder
+from .._schemas.example import NOT_AN_EXAMPLE, ExampleDecoder
+from .._schemas.guess import ARGUMENTS, GuessingDecoder, guesses
+from .._schemas.spec import Feature
+from .._schemas.survey import Survey, survey
 from .._storage.listing import Files
 from .._storage.location import Path, StorageOptions
 

@@ -8,7 +8,7 @@ from typing import Any
 from torch.utils.data import Dataset
 
 from .._arguments import integer
-from .._batches.steps import Label
+from .._batching.steps import Label
 from .._views.labelled import Labelled
 from .._views.mixed import AdvancingMixture, Mixture
 from .._views.protocol import View, descendants

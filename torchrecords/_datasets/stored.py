@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._batches import steps
-from .._features.decoder import Decoder, Payloads
+from .._batching import steps
+from .._catalog.source import RecordSource
 from .._order.choices import Choice
-from .._sources.source import RecordSource
+from .._schemas.decoder import Decoder, Payloads
 from .._views.mapped import Transformed
 from .._views.protocol import View
 from .._views.selected import Selected

@@ -2,7 +2,7 @@
 
 import torch
 
-from .._sources.whole import WholeFiles
+from .._catalog.whole import WholeFiles
 from .._storage.listing import Files, list_whole_files
 from .._storage.location import StorageOptions
 from .stored import SourceDataset, Transform

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._codecs.checkpoints import PAGE, Sections
 from .._codecs.compression import CODECS, DEFLATES
-from .._formats.base import Contents
+from .._containers.base import Contents
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c
 from .._kernels.inflater import STREAM_END

@@ -12,11 +12,11 @@ import numpy as np
 from .._codecs.checkpoints import CUT_SHORT, InflateScan, sound_prefix
 from .._codecs.compression import CODECS, DEFLATES, Deflate
 from .._codecs.inflated import Inflated
+from .._containers import tfrecord
+from .._containers.base import CHECKED, RECORDS
+from .._containers.foreign import looks_like
+from .._containers.salvage import Damage, salvage
 from .._errors import CorruptRecordError
-from .._formats import tfrecord
-from .._formats.base import CHECKED, RECORDS
-from .._formats.foreign import looks_like
-from .._formats.salvage import Damage, salvage
 from .._kernels import KERNELS
 from .._kernels.arrays import Bytes
 from .._storage.base import Storage, StoredFile

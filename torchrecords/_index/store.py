@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
+from .._containers.base import CHECKED, INFLATE
 from .._errors import printable
-from .._formats.base import CHECKED, INFLATE
 from .._kernels import KERNELS
 from .._storage.base import StoredFile
 from .._storage.local import LocalFile

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._arguments import integer
+from .._catalog.opening import Opener
+from .._catalog.table import RecordTable
 from .._errors import CorruptRecordError, RecordError
-from .._sources.opening import Opener
-from .._sources.table import RecordTable
 from .._storage.access import open_file
 from .._storage.base import StoredFile
 from .._storage.location import Location

@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn, TypeVar
 
 from .._arguments import integer
+from .._catalog.manifest import locate_shards
+from .._catalog.opening import Opener
 from .._codecs.compression import parse_compression
-from .._formats.fixed import FixedFormat
-from .._formats.tfrecord import TFRecordFormat
-from .._sources.manifest import locate_shards
-from .._sources.opening import Opener
+from .._containers.fixed import FixedFormat
+from .._containers.tfrecord import TFRecordFormat
 from .._storage.access import read_whole
 from .._storage.listing import Files
 from .._storage.location import Location, Path, StorageOptions

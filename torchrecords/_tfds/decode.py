@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from .._containers.records import Records
 from .._errors import RowError
-from .._features.columns import Deferred, Varying, objects, row_holding
-from .._features.decoder import Decoder, Path, StoredKey
-from .._features.dtypes import element_type, from_bytes
-from .._features.example import ExampleDecoder
-from .._features.shapes import Shape, column_of, fits, wildcards
-from .._features.spec import Feature
-from .._formats.records import Records
 from .._images.decode import ELEMENTS, decode, open_picture
 from .._images.picture import require_pillow
 from .._images.pillow import gif_frames
 from .._kernels.arrays import Array, offsets_of
 from .._kernels.frames import MAX_RECORD
+from .._schemas.columns import Deferred, Varying, objects, row_holding
+from .._schemas.decoder import Decoder, Path, StoredKey
+from .._schemas.dtypes import element_type, from_bytes
+from .._schemas.example import ExampleDecoder
+from .._schemas.shapes import Shape, column_of, fits, wildcards
+from .._schemas.spec import Feature
 from .schema import Leaf
 
 _REMEDY = "features.json does not describe this record: leave the feature out with features=."

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from .._arguments import one_of
+from .._catalog.array_record import records_of
+from .._catalog.build import make_opener, tfrecord_format
+from .._containers.array_record import ArrayRecordFormat
 from .._datasets.stored import SourceDataset, Transform
-from .._formats.array_record import ArrayRecordFormat
 from .._order.choices import Stretches
-from .._sources.array_record import records_of
-from .._sources.build import make_opener, tfrecord_format
 from .._storage.location import Location, Path, StorageOptions
 from .decode import TfdsDecoder
 from .folder import Folder

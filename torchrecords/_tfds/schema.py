@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._features.shapes import Shape
+from .._schemas.shapes import Shape
 
 MAX_NESTING = 32
 

@@ -7,10 +7,10 @@ from functools import partial
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
+from .._catalog.opening import Opener
+from .._catalog.table import RecordTable
+from .._containers.array_record import Directory
 from .._errors import CorruptRecordError, printable
-from .._formats.array_record import Directory
-from .._sources.opening import Opener
-from .._sources.table import RecordTable
 from .._storage.jobs import run_all
 from .._storage.location import Location
 from .folder import Folder, exists

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from .._features.columns import Varying
-from .._features.lookup import as_numbers
-from .._features.paths import leaves, nested
 from .._kernels.packing import BUCKETS
 from .._order.groups import Pieces
+from .._schemas.columns import Varying
+from .._schemas.lookup import as_numbers
+from .._schemas.paths import leaves, nested
 from .grouped import Grouped
 from .protocol import Route, View
 from .reused import Parsed

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._features.lookup import Lookup, Query
 from .._kernels.arrays import Ints, offsets_of, rows_by_value
+from .._schemas.lookup import Lookup, Query
 from .protocol import Cost, Keys, Renumbering, Route, View
 from .routed import Routed
 from .rows import Rows, joined

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import RowError
-from .._features.columns import Varying, is_numeric
-from .._features.decoder import Path
-from .._features.dtypes import cast
-from .._features.lookup import Lookup, Query
-from .._features.paths import is_under, name_of
 from .._kernels.arrays import Array, Ints
 from .._kernels.packing import SPLIT
 from .._order.groups import Groups, plan_stretch
 from .._order.window import BOOKKEEPING
+from .._schemas.columns import Varying, is_numeric
+from .._schemas.decoder import Path
+from .._schemas.dtypes import cast
+from .._schemas.lookup import Lookup, Query
+from .._schemas.paths import is_under, name_of
 from .measured import Measured
 from .protocol import Cost, Keys, Renumbering, Route, View
 

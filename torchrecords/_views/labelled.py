@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._errors import RowError
-from .._features.lookup import Lookup, Query
 from .._kernels.arrays import Ints
+from .._schemas.lookup import Lookup, Query
 from .protocol import Route, View
 from .rows import Columns, Pending, Rows, Step
 

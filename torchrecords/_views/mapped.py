@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._arguments import usable_cores
-from .._features.columns import Varying, concatenate, is_numeric
-from .._features.lookup import InMemory, Lookup, Query
-from .._features.paths import find, nested
 from .._kernels.arrays import narrowed
+from .._schemas.columns import Varying, concatenate, is_numeric
+from .._schemas.lookup import InMemory, Lookup, Query
+from .._schemas.paths import find, nested
 from .protocol import Keys, Route, View, descendants
 from .rows import Pending, Rows, Step
 from .stored import Stored

@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._arguments import usable_cores
+from .._containers.records import Place
 from .._errors import RowError, StaleIndexError
-from .._features.columns import Varying, size_of
-from .._features.decoder import Path
-from .._features.lookup import Query
-from .._features.paths import as_varying, find, is_under, leaves, name_of
-from .._formats.records import Place
 from .._kernels.arrays import Ints
 from .._kernels.crc import crc32c
 from .._kernels.packing import MOST_RECORDS
+from .._schemas.columns import Varying, size_of
+from .._schemas.decoder import Path
+from .._schemas.lookup import Query
+from .._schemas.paths import as_varying, find, is_under, leaves, name_of
 from .protocol import Keys, View, require_steady
 from .reused import Parsed
 from .rows import locate

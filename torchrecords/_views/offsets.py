@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._arguments import integer
-from .._features.decoder import Path
-from .._features.paths import is_under, name_of
 from .._kernels.arrays import Ints
+from .._schemas.decoder import Path
+from .._schemas.paths import is_under, name_of
 
 _MOST_OFFSETS = 1 << 24
 _FARTHEST = 1 << 40  # Far past any record's length, and far from overflowing.

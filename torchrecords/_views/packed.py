@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._features.columns import copy_rows
-from .._features.paths import name_of, nested
 from .._kernels.arrays import Array, Ints, offsets_of, spread
 from .._kernels.packing import SPLIT, WHOLE
 from .._order.groups import Pieces
+from .._schemas.columns import copy_rows
+from .._schemas.paths import name_of, nested
 from .grouped import Grouped
 from .protocol import Cost, Route, View
 from .reused import Parsed, Reused

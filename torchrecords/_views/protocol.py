@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._features.lookup import Lookup, Query
 from .._kernels.arrays import Ints
+from .._schemas.lookup import Lookup, Query
 
 if TYPE_CHECKING:
     from .rows import Rows

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._features.columns import Column, size_of, take
-from .._features.lookup import Lookup, Query
-from .._formats.records import Place
+from .._containers.records import Place
 from .._kernels.arrays import Ints
+from .._schemas.columns import Column, size_of, take
+from .._schemas.lookup import Lookup, Query
 from .protocol import Keys, Route, View
 from .rows import Rows, locate
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._features.columns import Varying, interleave
-from .._features.lookup import Lookup, Query
 from .._kernels.arrays import Ints
+from .._schemas.columns import Varying, interleave
+from .._schemas.lookup import Lookup, Query
 from .protocol import Keys, View
 
 

@@ -1,4 +1,4 @@
-"""Rows: some samples of a view, as a value that can be sliced. `_batches` turns them to tensors."""
+"""Rows: some samples of a view, as a value that can be sliced. `_batching` makes them tensors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .._containers.records import Place
 from .._errors import FeatureError, RowError
-from .._features.columns import Column, between, interleave, signature, size_of
-from .._features.paths import find, is_under, leaves, name_of, nested
-from .._formats.records import Place
 from .._kernels.arrays import Ints
+from .._schemas.columns import Column, between, interleave, signature, size_of
+from .._schemas.paths import find, is_under, leaves, name_of, nested
 from .protocol import Keys, View
 
 
@@ -70,7 +70,7 @@ class Columns(Rows):
 
 
 class Step(Protocol):
-    """The user's code for one sample. `_batches/steps.py` has its kinds."""
+    """The user's code for one sample. `_batching/steps.py` has its kinds."""
 
     @property
     def layout(self) -> dict[str, Any]:

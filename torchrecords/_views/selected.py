@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._features.lookup import Lookup, Query
 from .._kernels.arrays import Array, Ints, narrowed
 from .._order.choices import Choice
+from .._schemas.lookup import Lookup, Query
 from .protocol import Cost, Keys, Route, View
 from .routed import Routed
 from .rows import Rows

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import integer
-from .._features.columns import Deferred, Varying, stretches, take
-from .._features.decoder import Path
-from .._features.lookup import Lookup, Query
-from .._features.paths import is_under, leaves, name_of, nested
 from .._kernels.arrays import Ints, distinct, offsets_of, spread
 from .._order.groups import Totals
+from .._schemas.columns import Deferred, Varying, stretches, take
+from .._schemas.decoder import Path
+from .._schemas.lookup import Lookup, Query
+from .._schemas.paths import is_under, leaves, name_of, nested
 from .measured import Measured
 from .offsets import Offsets, as_array, bounds, by_name, distance, name_for_each
 from .protocol import Cost, Keys, Renumbering, Route, View

@@ -4,14 +4,14 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from .._catalog.source import RecordSource
+from .._containers.records import Place, Records
 from .._errors import RowError
-from .._features.column_cache import cached_column
-from .._features.columns import has_deferred
-from .._features.decoder import Decoder
-from .._features.lookup import Lookup, Query
-from .._formats.records import Place, Records
 from .._kernels.arrays import Allocator, new_buffer
-from .._sources.source import RecordSource
+from .._schemas.column_cache import cached_column
+from .._schemas.columns import has_deferred
+from .._schemas.decoder import Decoder
+from .._schemas.lookup import Lookup, Query
 from .protocol import Cost, Keys, Renumbering, Route
 from .rows import Columns, Leaf, Rows
 

@@ -11,11 +11,11 @@ import zstandard
 from tests.fuzz.support import exact, in_memory
 from tests.riegeli import BLOCK, chunk, chunk_of, file_of, footer_of, simple
 from torchrecords import _kernels as native
+from torchrecords._containers import array_record
+from torchrecords._containers.base import Contents
+from torchrecords._containers.records import Records
+from torchrecords._containers.riegeli import Chunks
 from torchrecords._errors import CorruptRecordError, RowError
-from torchrecords._formats import array_record
-from torchrecords._formats.base import Contents
-from torchrecords._formats.records import Records
-from torchrecords._formats.riegeli import Chunks
 from torchrecords._kernels import chunks as twins
 
 PREFIX = struct.Struct("<BBH")  # What the rest is taken for, a count of records, a decoded size.

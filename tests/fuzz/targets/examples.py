@@ -7,12 +7,12 @@ import numpy as np
 from tests.fuzz.support import exact
 from tests.support import ORACLE, example
 from torchrecords import _kernels as native
+from torchrecords._containers.records import Records
 from torchrecords._errors import RowError
-from torchrecords._features.example import ExampleDecoder
-from torchrecords._features.spec import Feature
-from torchrecords._formats.records import Records
 from torchrecords._kernels import examples, keys
 from torchrecords._kernels.arrays import offsets_of
+from torchrecords._schemas.example import ExampleDecoder
+from torchrecords._schemas.spec import Feature
 
 KEYS = (b"x", b"s", b"", b"a key of some length")
 WANTED = [

@@ -11,7 +11,7 @@ from tests.support import ORACLE, framed
 from torchrecords import _kernels as native
 from torchrecords._codecs.compression import CODECS
 from torchrecords._codecs.cursor import START, Cursor
-from torchrecords._formats import salvage, tfrecord
+from torchrecords._containers import salvage, tfrecord
 from torchrecords._kernels import frames
 
 

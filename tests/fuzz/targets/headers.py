@@ -8,9 +8,9 @@ import warnings
 import numpy as np
 
 from tests.fuzz.support import in_memory
+from torchrecords._containers.foreign import is_no_shard, is_side_file, looks_like
+from torchrecords._containers.npy import npy_header_size, read_npy_header
 from torchrecords._errors import CorruptRecordError
-from torchrecords._formats.foreign import is_no_shard, is_side_file, looks_like
-from torchrecords._formats.npy import npy_header_size, read_npy_header
 
 
 def check(data):

@@ -11,8 +11,8 @@ from tests.fuzz.support import exact, in_memory
 from tests.support import GOLDEN
 from torchrecords._codecs.compression import CODECS
 from torchrecords._codecs.inflated import Inflated
+from torchrecords._containers.records import Records
 from torchrecords._errors import CorruptRecordError
-from torchrecords._formats.records import Records
 from torchrecords._index.file import Index, UnusableIndexError
 
 

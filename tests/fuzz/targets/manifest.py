@@ -7,14 +7,14 @@ from contextlib import suppress
 import crc32c
 
 from tests.support import GOLDEN
+from torchrecords._catalog.catalog import Entry
+from torchrecords._catalog.manifest import Manifest
+from torchrecords._catalog.manifest_file import FIXED_LENGTH, TFRECORD, Listed, encode_manifest
+from torchrecords._catalog.opening import Opener
+from torchrecords._catalog.table import RecordTable
+from torchrecords._containers.fixed import FixedFormat
+from torchrecords._containers.tfrecord import TFRecordFormat
 from torchrecords._errors import CorruptRecordError
-from torchrecords._formats.fixed import FixedFormat
-from torchrecords._formats.tfrecord import TFRecordFormat
-from torchrecords._sources.catalog import Entry
-from torchrecords._sources.manifest import Manifest
-from torchrecords._sources.manifest_file import FIXED_LENGTH, TFRECORD, Listed, encode_manifest
-from torchrecords._sources.opening import Opener
-from torchrecords._sources.table import RecordTable
 from torchrecords._storage.location import Location
 
 _PLACES = Location.of("/data/all"), Location.of("memory://bucket/data/all")

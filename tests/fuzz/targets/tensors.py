@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from tests.features.protos import tensor_proto
+from tests.schemas.protos import tensor_proto
 from tests.support import example, field, varint
+from torchrecords._containers.records import Records
 from torchrecords._errors import RowError
-from torchrecords._features.example import ExampleDecoder
-from torchrecords._features.spec import Feature
-from torchrecords._features.tensor_proto import TensorProto, serialized_layout
-from torchrecords._formats.records import Records
+from torchrecords._schemas.example import ExampleDecoder
+from torchrecords._schemas.spec import Feature
+from torchrecords._schemas.tensor_proto import TensorProto, serialized_layout
 
 MOST_VALUES = 100_000  # More only slow the fuzzer down.
 OTHERS = [

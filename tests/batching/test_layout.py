@@ -1,0 +1,132 @@
+"""How the results of a map, a transform or a mixture are batched."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import torchrecords as tr
+from tests.support import example, plain, write
+from torchrecords._batching import padding
+
+FEATURES = {
+    "id": tr.Feature("int64"),
+    "padded": tr.Feature("int64", (None,), pad=-1),
+    "ragged": tr.Feature("int64", (None,)),
+    "words": tr.Feature(bytes, (None,)),
+}
+READERS = {
+    "read_batch": lambda dataset: dataset.read_batch(range(len(dataset))),
+    "DataLoader": lambda dataset: next(iter(DataLoader(dataset, len(dataset)))),
+    "stream": lambda dataset: next(iter(tr.IterableRecordDataset(dataset, len(dataset)))),
+}
+
+
+@pytest.fixture(params=READERS)
+def as_one_batch(request):
+    return READERS[request.param]
+
+
+@pytest.fixture
+def path(tmp_path):
+    rows = [[n] * n for n in (1, 3, 2)]
+    records = [example(id=row[0], padded=row, ragged=row, words=[b"w"] * row[0]) for row in rows]
+    return write(tmp_path / "data", records)
+
+
+@pytest.fixture
+def dataset(path):
+    return tr.TFRecordDataset(path, FEATURES)
+
+
+@pytest.mark.parametrize("kept", [1, 2], ids=["even", "uneven"])
+def test_declared_keys_keep_their_layout_whatever_the_values(dataset, as_one_batch, kept):
+    keys = ["padded", "ragged", "words"]
+    batch = as_one_batch(dataset.map(lambda sample: {key: sample[key][:kept] for key in keys}))
+    assert [type(batch[key]) for key in keys] == [torch.Tensor, tr.Ragged, list]
+    assert batch["padded"].tolist() == [row[:kept] for row in [[1, -1], [3, 3], [2, 2]]]
+    assert plain(batch["ragged"]) == [row[:kept] for row in [[1], [3, 3], [2, 2]]]
+    assert batch["words"] == [[b"w"] * min(kept, n) for n in (1, 3, 2)]
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy, torch.Tensor.tolist])
+def test_pad_pads_a_new_key_through_later_maps(dataset, as_one_batch, convert):
+    renamed = dataset.map(lambda sample: {"new": convert(sample["ragged"])}, pad={"new": 9})
+    assert as_one_batch(renamed.map(dict))["new"].tolist() == [[1, 9, 9], [3, 3, 3], [2, 2, 9]]
+
+
+def test_pad_pads_every_axis_and_reaches_into_tuples_and_dicts(dataset, as_one_batch):
+    def squares(sample):
+        square = torch.ones(int(sample["id"]), int(sample["id"]))
+        return square, {"inner": {"square": square}}
+
+    first, second = as_one_batch(dataset.map(squares, pad={0: 0, "inner/square": 2}))
+    assert first.sum((1, 2)).tolist() == [1, 9, 4]
+    assert second["inner"]["square"].sum((1, 2)).tolist() == [17, 9, 14]
+
+
+def test_unequal_shapes_name_the_key_the_record_and_pad(dataset, as_one_batch):
+    with pytest.raises(ValueError, match=r"data: record 1\b.*'new'.*\(3,\).*pad=\{'new'"):
+        as_one_batch(dataset.map(lambda sample: {"new": sample["ragged"]}))
+
+
+class Pair(NamedTuple):
+    name: str
+    value: torch.Tensor
+
+
+def test_structures_are_kept_and_text_gives_an_entry_for_each_sample(dataset, as_one_batch):
+    def describe(sample):
+        n = int(sample["id"])
+        inner = {"tags": ["a", str(n)], "data": bytes(n), "array": np.full(2, n, ">i4")}
+        return Pair(str(n), sample["id"]), inner, n / 2
+
+    pair, inner, halves = as_one_batch(dataset.map(describe))
+    assert (type(pair), plain(pair)) == (Pair, [["1", "3", "2"], [1, 3, 2]])
+    assert inner["tags"] == [["a", "1"], ["a", "3"], ["a", "2"]]
+    assert inner["data"] == [bytes(1), bytes(3), bytes(2)]
+    assert plain([inner["array"], halves]) == [[[1, 1], [3, 3], [2, 2]], [0.5, 1.5, 1]]
+
+
+def test_a_key_that_some_results_lack_is_an_error(dataset, as_one_batch):
+    with pytest.raises(ValueError, match=r"record 1\b.*'extra'"):
+        as_one_batch(dataset.map(lambda s: {"id": 0, "extra": 0} if s["id"] == 3 else {"id": 0}))
+
+
+@pytest.mark.parametrize(
+    "transform", [lambda s: {"padded": s["padded"] * 2}, lambda s: s | {"padded": s["padded"] * 2}]
+)
+def test_pad_survives_a_transform_that_makes_a_new_tensor(path, as_one_batch, transform):
+    batch = as_one_batch(tr.TFRecordDataset(path, FEATURES, transform=transform))
+    assert batch["padded"].tolist() == [[2, -1, -1], [6, 6, 6], [4, 4, -1]]
+
+
+def test_a_transform_that_evens_a_ragged_key_still_gives_a_tensor(path, as_one_batch):
+    dataset = tr.TFRecordDataset(path, FEATURES, transform=lambda s: {"ragged": s["ragged"][:1]})
+    assert as_one_batch(dataset)["ragged"].tolist() == [[1], [3], [2]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "join",
+    [
+        tr.concat,
+        lambda datasets: tr.MixedDataset(datasets, [1, 1]),
+        lambda datasets: tr.MixedDataset(datasets, [1, 1], advance=True).map(dict),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Nobody has called")
+def test_joined_datasets_never_drop_a_key(path, dataset, as_one_batch, join, order):
+    narrow = tr.TFRecordDataset(path, {key: FEATURES[key] for key in ("id", "padded", "ragged")})
+    with pytest.raises(ValueError, match=r"only some samples.*'words'"):
+        as_one_batch(join([narrow, dataset][::order]))
+
+
+def test_a_padded_batch_too_large_to_allocate_names_its_feature_and_record(
+    dataset, as_one_batch, monkeypatch
+):
+    monkeypatch.setattr(padding, "_MEMORY", 71)
+    with pytest.raises(tr.FeatureError, match=r"data: record 1\b.*'padded'.*72 bytes.*Ragged"):
+        as_one_batch(dataset)

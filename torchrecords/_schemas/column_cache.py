@@ -1,0 +1,182 @@
+"""Columns of a source, cached by file. Making one takes a full read, unlike making an index."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._catalog.parallel import for_each_file
+from .._catalog.source import RecordSource, SourceFile
+from .._containers.records import Records
+from .._errors import RowError
+from .._index.scan import Report, unwatched
+from .._kernels.arrays import Array, Ints, distinct, narrowed, offsets_of, rows_by_value
+from .._storage.mapping import MappedFile, OverwrittenError, reading
+from .column_joined import JoinedColumn
+from .column_store import ColumnSlot, Saved
+from .columns import Varying, concatenate, interleave, take
+from .decoder import Decoder, StoredKey
+from .lookup import InMemory, Lookup, Query
+from .paths import find
+from .stored_columns import Arrays, as_declared, in_pieces, measure_stored, stored_recipe
+
+_T = TypeVar("_T")
+
+
+def cached_column(source: RecordSource, decoder: Decoder, query: Query) -> Lookup:
+    nothing = decoder(Records.of([]))
+    query.answer(nothing)  # Refuses a wrong key before anything is read.
+    path, _ = find(nothing, query.name)
+    measure = _Measure(source, decoder.only(path), query)
+    recipe = decoder.recipe(path)
+    stored = None if query.steps else decoder.stored_key(path)
+    by_file = partial(_by_file, measure, recipe, stored)
+    joined = stored and JoinedColumn(source, stored, query.lengths, by_file)
+    return joined if joined and joined.exists() else by_file()
+
+
+def _by_file(measure: "_Measure", recipe: str | None, stored: StoredKey | None) -> Lookup:
+    source, _, query = measure
+    if recipe is None or not len(source) or not source.files():
+        return InMemory(measure(range(len(source)), unwatched))
+    recipe = (
+        f"{'lengths' if query.lengths else 'values'}{' by step' if query.steps else ''} {recipe}"
+    )
+    return _Cached(measure, recipe, stored)
+
+
+def build_stored_column(
+    source: RecordSource, key: bytes, lengths: bool, force: bool, workers: int | None
+) -> bool:
+    """Save it where others will find it. Returns whether any record has the key."""
+
+    def build(file: SourceFile, numbers: range, report: Report) -> bool:
+        slot = ColumnSlot(file, stored_recipe(key, lengths), lengths)
+        saved = None if force else slot.find_shared()
+        if saved is None:
+            saved = slot.save(measure_stored(source, numbers, key, lengths, report), beside=True)
+        if saved is None:
+            raise OSError("The column cannot be saved. Pass --index-dir a folder with room.")
+        return bool(saved.arrays)
+
+    return any(_for_each(source.files(), build, workers))
+
+
+def _for_each(
+    files: Sequence[SourceFile],
+    work: Callable[[SourceFile, range, Report], _T],
+    workers: int | None = None,
+) -> list[_T]:
+    firsts = offsets_of(np.array([file.records for file in files], np.int64)).tolist()
+    jobs = {id(file.location): (file, range(*firsts[n : n + 2])) for n, file in enumerate(files)}
+    locations = [file.location for file in files]
+    return for_each_file(locations, lambda at, report: work(*jobs[id(at)], report), workers)
+
+
+class _Measure(NamedTuple):
+    source: RecordSource
+    decoder: Decoder
+    query: Query
+
+    def __call__(self, numbers: range, report: Report) -> Any:
+        pieces = [self._of(Records.of([]))]
+        for piece, records in in_pieces(self.source, numbers, report):
+            try:
+                pieces.append(self._of(records))
+            except RowError as error:
+                raise error.placed(self.source.locate(int(piece[error.row]))) from None
+        return concatenate(pieces)
+
+    def _of(self, records: Records) -> Array | Varying:
+        answer = self.query.answer(self.decoder(records))
+        return narrowed(answer) if self.query.lengths and isinstance(answer, np.ndarray) else answer
+
+
+class _Part(NamedTuple):
+    """The column of one file."""
+
+    column: Any
+    unit: int = 1  # What to divide it by.
+    mapped: MappedFile | None = None
+
+    def copy_of(self, rows: Ints | slice) -> Any:
+        with reading([self.mapped] if self.mapped else []):
+            found = self.column[rows].copy() if isinstance(rows, slice) else take(self.column, rows)
+        return found if self.unit == 1 else found.astype(np.int64) // self.unit
+
+
+class _Cached(Lookup):
+    def __init__(self, measure: _Measure, recipe: str, stored: StoredKey | None) -> None:
+        self._measure, self._recipe, self._stored = measure, recipe, stored
+        files = measure.source.files()
+        self._firsts = offsets_of(np.array([file.records for file in files], np.int64))
+        self._files: Sequence[SourceFile] | None = files
+        self._parts = dict(enumerate(_for_each(files, self._open)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_files": None, "_parts": {}}
+
+    def take(self, numbers: Ints) -> Any:
+        files = np.searchsorted(self._firsts, numbers, "right") - 1
+        groups = list(rows_by_value(files)) or [(0, slice(None))]
+        found = [self._read(file, numbers[rows] - self._firsts[file]) for file, rows in groups]
+        if len(found) == 1:
+            return found[0]
+        return interleave(found, [rows for _, rows in groups])  # type: ignore[misc]
+
+    def between(self, start: int, stop: int) -> Any:
+        if self._measure.query.steps or start == stop:
+            return super().between(start, stop)
+        first, last = np.searchsorted(self._firsts, [start, stop - 1], "right") - 1
+        offsets = enumerate(self._firsts[first : last + 1].tolist(), first)
+        found = [self._read(file, slice(max(0, start - at), stop - at)) for file, at in offsets]
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+    def renew(self, numbers: Ints) -> None:
+        for file in distinct(np.searchsorted(self._firsts, numbers, "right") - 1).tolist():
+            self._build(*self._job(file))
+
+    def _read(self, file: int, rows: Ints | slice) -> Any:
+        if file in self._parts:
+            try:
+                return self._parts[file].copy_of(rows)
+            except OverwrittenError:
+                pass
+        part = self._parts[file] = self._open(*self._job(file))
+        return part.copy_of(rows)
+
+    def _job(self, file: int) -> tuple[SourceFile, range, Report]:
+        files = self._files = self._files or self._measure.source.files()
+        return files[file], range(*self._firsts[file : file + 2].tolist()), unwatched
+
+    def _open(self, file: SourceFile, numbers: range, report: Report) -> _Part:
+        if saved := self._slot(file).find(beside=False):
+            return _part_in(saved)
+        if self._stored:
+            lengths = self._measure.query.lengths
+            slot = ColumnSlot(file, stored_recipe(self._stored.key, lengths), lengths)
+            if saved := slot.find(beside=True):
+                with reading([saved.file]):
+                    declared = as_declared(saved.arrays, self._stored, lengths)
+                if declared:
+                    return _Part(*declared, saved.file)
+        return self._build(file, numbers, report)
+
+    def _build(self, file: SourceFile, numbers: range, report: Report) -> _Part:
+        slot = self._slot(file)  # First, as it notes the version that is about to be read.
+        column = self._measure(numbers, report)
+        arrays: Arrays = {"values": column}
+        if isinstance(column, Varying):
+            arrays = {"values": np.asarray(column.values), "offsets": column.offsets}
+        saved = slot.save(arrays, beside=False)
+        return _part_in(saved) if saved else _Part(column)
+
+    def _slot(self, file: SourceFile) -> ColumnSlot:
+        query = self._measure.query
+        return ColumnSlot(file, self._recipe, holds_lengths=query.lengths and not query.steps)
+
+
+def _part_in(saved: Saved) -> _Part:
+    values, offsets = saved.arrays["values"], saved.arrays.get("offsets")
+    return _Part(values if offsets is None else Varying(values, offsets), 1, saved.file)
