@@ -1,6 +1,6 @@
 """A file's bytes as a buffer that cannot kill the process: the twin of `native/mapping.c`."""
 
-import os
+from .._platform import read_at
 
 
 class Mapping(bytes):
@@ -13,7 +13,7 @@ class Mapping(bytes):
 
     def __new__(cls, descriptor: int, size: int, scattered: bool = False) -> "Mapping":
         data = bytearray()
-        while piece := os.pread(descriptor, size - len(data), len(data)):
+        while piece := read_at(descriptor, size - len(data), len(data)):
             data += piece
         return super().__new__(cls, data)
 

@@ -7,6 +7,7 @@ import os
 
 import numpy as np
 
+from .._platform import read_into
 from .arrays import Buffer, Bytes, Ints, view_of
 from .mapping import Mapping
 
@@ -32,17 +33,17 @@ def read_ranges(
     The files' `mappings` change only the speed. The C version reads from them always, or else where
     there are MANY_READS small ones of bytes that are in the page cache.
     """
-    source = -1
+    source, descriptors = -1, files[:, 0].tolist()
     try:
         for source, start, size, target in np.stack([which, starts, sizes, targets], 1).tolist():
             rest = view_of(out)[target : target + size]
             while rest:
-                got = os.preadv(files[source, 0], [rest], start + size - len(rest))
+                got = read_into(descriptors[source], rest, start + size - len(rest))
                 if not got:
                     return source, 0
                 rest = rest[got:]
         for source in range(len(files)):
-            now = os.fstat(files[source, 0])
+            now = os.fstat(descriptors[source])
             if [now.st_size, now.st_mtime_ns] != files[source, 1:].tolist():
                 return source, RESTAMPED
     except OSError as error:

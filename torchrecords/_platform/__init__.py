@@ -1,0 +1,42 @@
+"""Every call on the operating system that POSIX and Windows do not share.
+
+`posix.py` says what each name does, and `windows.py` does the same by other means. The rest of the
+package makes no such call itself, which `tests/platforms/test_calls.py` checks.
+"""
+
+import sys
+
+if sys.platform == "win32":
+    from . import windows as _system
+else:
+    from . import posix as _system
+
+# Files
+absolute_path = _system.absolute_path
+with_forward_slashes = _system.with_forward_slashes
+open_for_reading = _system.open_for_reading
+read_at = _system.read_at
+read_into = _system.read_into
+write_at = _system.write_at
+replace_file = _system.replace_file
+remove_file = _system.remove_file
+set_modified = _system.set_modified
+set_mode = _system.set_mode
+set_group = _system.set_group
+is_own_file = _system.is_own_file
+try_lock = _system.try_lock
+unlock = _system.unlock
+
+# Limits
+descriptor_limit = _system.descriptor_limit
+address_space_is_limited = _system.address_space_is_limited
+physical_memory = _system.physical_memory
+usable_cores = _system.usable_cores
+
+# Processes
+ATOMIC_PIPE_BYTES = _system.ATOMIC_PIPE_BYTES
+at_fork = _system.at_fork
+memory_file = _system.memory_file
+map_growing = _system.map_growing
+lasting_handle = _system.lasting_handle
+single_use_handle = _system.single_use_handle
