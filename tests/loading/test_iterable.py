@@ -11,7 +11,6 @@ import pytest
 from torch.utils.data import DataLoader, IterableDataset
 
 import torchrecords as tr
-from torchrecords._loading import iterable
 from tests.support import (
     example,
     ids,
@@ -23,6 +22,7 @@ from tests.support import (
     source_of,
     write,
 )
+from torchrecords._loading import iterable
 
 MIB = 1 << 20
 
@@ -214,8 +214,6 @@ def test_two_ranks_of_two_workers_inflate_little_twice(sorted_by_label, window_b
     for rank, worker in itertools.product(range(2), range(2)):
         info = type("WorkerInfo", (), {"id": worker, "num_workers": 2})
         monkeypatch.setattr(iterable, "get_worker_info", lambda info=info: info)
-            "torchrecords._loading.iterable.get_worker_info", lambda info=info: info
-        )
         dataset = sorted_by_label()
         options = {"window_bytes": window_bytes, "rank": rank, "world_size": 2}
         records += sum(map(len, tr.IterableRecordDataset(dataset, 100, shuffle=True, **options)))

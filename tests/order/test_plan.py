@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from torchrecords._order.mixing import draw
+from torchrecords._order.order1.plan import MOST_DEALS, Plan, Topology
+from torchrecords._order.order1.state import StateKey, dump_state, load_state
+from torchrecords._order.order1.window import Geometry
 from torchrecords._order.permutation import make_key, permute
-from torchrecords._order.plan import MOST_DEALS, Plan, Progress, Topology
-from torchrecords._order.state import StateKey, dump_state, load_state
-from torchrecords._order.window import Geometry
+from torchrecords._order.progress import Progress
 
 
 @pytest.mark.parametrize("size", [1, 2, 7, 1024, 1025, 4096, 4097, 100_003])
@@ -45,7 +46,7 @@ def test_the_orders_are_a_format():
     """Saved states rely on these. A change needs a new ORDER version, with the old one kept."""
 
     def start(size, shuffle):
-        plan = Plan(size, 7, Progress(1, shuffle), Topology(2, 2, 4, "pad"), Geometry(8, 2000))
+        plan = Plan(7, Progress(1, size), shuffle, Topology(2, 2, 4, "pad"), Geometry(8, 2000))
         return plan.records(1, 1, 0, 4).tolist()
 
     assert start(32, "global") == [5, 18, 11, 8]
@@ -94,27 +95,29 @@ def steps_of(plan):
 def test_any_chain_of_resumes_consumes_each_record_once(shuffle, seed):
     rng = random.Random(seed)
     size, consumed = rng.choice([1, 5, 64, 300, 301]), []
-    key, progress = StateKey(size, "data", seed), Progress(3, shuffle)
+    key, progress = StateKey(size, "data", seed), Progress(3, size)
     for last in [False] * rng.randrange(5) + [True]:
         remainder = rng.choice(["pad", "keep"] if last else ["pad", "keep", "drop"])
         topology = Topology(rng.randint(1, 4), rng.randint(1, 3), rng.randint(1, 9), remainder)
         geometry = Geometry(rng.randint(1, 9), rng.randint(9, 50))
-        plan = Plan(size, seed, progress, topology, geometry)
+        plan = Plan(seed, progress, shuffle, topology, geometry)
         steps = steps_of(plan)
         taken = len(steps) if last else rng.randrange(max(1, len(steps)))
         consumed += [number for step in steps[:taken] for number in step]
         if taken:
-            saved = json.loads(json.dumps(dump_state(key, plan.after(taken))))
+            saved = json.loads(json.dumps(dump_state(key, plan.after(taken), shuffle)))
             progress = load_state(saved, key, (shuffle,))
-            assert steps_of(Plan(size, seed, progress, topology, Geometry(1, 1))) == steps[taken:]
+            assert (
+                steps_of(Plan(seed, progress, shuffle, topology, Geometry(1, 1))) == steps[taken:]
+            )
     assert sorted(consumed) == list(range(size))
 
 
 def test_endless_changes_of_topology_keep_coverage_and_a_small_state():
-    progress, consumed = Progress(0, "window"), []
+    progress, consumed = Progress(0, 400), []
     for turn in range(MOST_DEALS + 9):
         plan = Plan(
-            400, 0, progress, Topology(1 + turn % 2, 1, 1 + turn % 3, "keep"), Geometry(4, 40)
+            0, progress, "window", Topology(1 + turn % 2, 1, 1 + turn % 3, "keep"), Geometry(4, 40)
         )
         consumed += [
             n for rank in range(plan.deal.ranks) for n in plan.records(rank, 0, 0, plan.deal.batch)
@@ -122,8 +125,9 @@ def test_endless_changes_of_topology_keep_coverage_and_a_small_state():
         progress = plan.after(1)
     consumed += [number for step in steps_of(plan)[1:] for number in step]
     assert sorted(consumed) == list(range(400))
-    huge = progress._replace(deals=((65536, 128, 65536, 10**15, 10**15),) * len(progress.deals))
-    assert len(json.dumps(dump_state(StateKey(10**15, "f" * 16, 2**64), huge))) < 4096
+    deals = ((65536, 128, 65536, 10**15, 10**15),) * len(progress.layout.deals)
+    huge = progress._replace(layout=progress.layout._replace(deals=deals))
+    assert len(json.dumps(dump_state(StateKey(10**15, "f" * 16, 2**64), huge, "window"))) < 4096
 
 
 @pytest.mark.parametrize("remainder", ["keep", "drop"])
@@ -131,7 +135,7 @@ def test_a_ranks_records_do_not_depend_on_its_workers(remainder):
     def share(workers):
         topology = Topology(3, workers, 8, remainder)
         return sorted(
-            Plan(1001, 0, Progress(0, "window"), topology, Geometry(5, 60)).rank_records(1)
+            Plan(0, Progress(0, 1001), "window", topology, Geometry(5, 60)).rank_records(1)
         )
 
     assert share(1) == share(2) == share(5)

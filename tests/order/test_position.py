@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from torchrecords._order.plan import Progress
 from torchrecords._order.position import Position, Step
+from torchrecords._order.progress import Progress
 
 SIZE = 4
 
@@ -14,7 +14,7 @@ class History:
     """Plays events as a loader reports them. A step is one record, and iterations have letters."""
 
     def __init__(self, events):
-        self.position, self.live, self.iterations = Position.first(SIZE, "global"), set(), {}
+        self.position, self.live, self.iterations = Position(Progress(0, SIZE)), set(), {}
         self.numbers = itertools.count()
         for event in filter(None, events.split(", ")):
             name, *arguments = event.split()
@@ -24,7 +24,7 @@ class History:
         self.position = self.position.with_epoch(epoch)
 
     def load(self, epoch, records):
-        self.position = self.position.resumed(Progress(epoch, "global", records))
+        self.position = self.position.resumed(Progress(epoch, SIZE, records))
 
     def trainer(self, epoch):
         self.position = self.position.caught_up(epoch)

@@ -18,9 +18,9 @@ import torch
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 
-from .._order.plan import Progress
+from .._order.order1.state import epoch_of
 from .._order.position import Position, Stage
-from .._order.state import epoch_of
+from .._order.progress import Progress
 
 
 def _callers(frame: FrameType | None = None) -> Iterator[tuple[str, FrameType]]:
@@ -96,14 +96,14 @@ def position_under_lightning(
         return position.resumed(load(state)).begun()
     # Only the epoch is taken, as training may go on with other data.
     next_epoch = epoch_of(state) + bool(state.get("position"))
-    return position.resumed(Progress(next_epoch, position.shuffle))
+    return position.resumed(position.start.at_epoch(next_epoch))
 
 
 def loaded_under_lightning(position: Position) -> Position:
     """With max_steps it loads a state even if limit_train_batches had ended that epoch."""
     loop = _lightnings_fit_loop()
     if loop and position.start.position and not _resumes_mid_epoch(loop):
-        return position.resumed(Progress(position.start.epoch + 1, position.shuffle))
+        return position.resumed(position.start.at_epoch(position.start.epoch + 1))
     return position
 
 
@@ -154,7 +154,7 @@ def _take_unloaded_state(loop: Any, loader: object) -> Any:
 
 def warn_if_lightning_repeats(position: Position) -> None:
     """For a stream in a stock DataLoader. Of it Lightning asks nothing but the length."""
-    if position.shuffle == "none" or position.stage is not Stage.NEW:
+    if position.stage is not Stage.NEW:
         return
     loop = _lightnings_fit_loop()
     if loop and _lightnings_epoch(loop):

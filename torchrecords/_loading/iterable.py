@@ -12,13 +12,13 @@ from .._batching.frameworks import warn_if_accelerate_misreads, warn_if_lightnin
 from .._batching.transport import speed_up_worker
 from .._datasets.base import view_of
 from .._kernels.arrays import Ints
-from .._order.plan import Progress
 from .._order.position import Position
 from .._views.bucketed import Bucketed
 from .._views.protocol import View, descendants
-from .epochs import Cursors, Epochs
+from .epochs import Cursors
 from .lane import LaneReader
 from .rank import Rank, RankLookup
+from .schedule import Schedule
 from .sizing import (
     default_threads,
     default_window_bytes,
@@ -60,7 +60,7 @@ class IterableRecordDataset(IterableDataset[Any]):
         if window_bytes is None:
             window_bytes = default_window_bytes(view)
         self._window_bytes = integer("window_bytes", window_bytes, 1)
-        self._epochs = Epochs(
+        self._schedule = Schedule(
             view=view,
             seed=integer("seed", seed, None),
             shuffles=_modes(shuffle, view),
@@ -69,14 +69,14 @@ class IterableRecordDataset(IterableDataset[Any]):
             geometry=geometry_of(view, self._window_bytes),
             rank=RankLookup(rank, world_size),
         )
-        self._cursors = Cursors(Position.first(len(view), self._epochs.shuffles[0]))
-        if self._epochs.shuffles[0] == "window":
-            geometry, batch = self._epochs.geometry, self._epochs.batch
+        self._cursors = Cursors(Position(self._schedule.first()))
+        if self._schedule.shuffles[0] == "window":
+            geometry, batch = self._schedule.geometry, self._schedule.batch
             warn_if_windows_cannot_mix(view, geometry, self._window_bytes, batch)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker cannot see who made its loader.
-        warn_if_accelerate_misreads(self._epochs.rank().world_size)
+        warn_if_accelerate_misreads(self._schedule.rank().world_size)
         return vars(self)
 
     def __copy__(self) -> "IterableRecordDataset":
@@ -86,17 +86,17 @@ class IterableRecordDataset(IterableDataset[Any]):
 
     def __len__(self) -> int:
         """This rank's samples or batches in a whole epoch."""
-        if not self._cursors.has_loaders:
+        if self._schedule.is_shuffled and not self._cursors.has_loaders:
             warn_if_lightning_repeats(self._cursors.stream.position)
-        rank = self._epochs.rank()
-        count = self._epochs.plan(Progress(0, "none"), rank, 1).count(rank.number, 0)
-        return -(-count // self._epochs.batch)
+        start = self._cursors.stream.position.start
+        return self._schedule.steps(start.at_epoch(start.epoch), self._schedule.rank())
 
     def __repr__(self) -> str:
-        epochs = self._epochs
+        schedule = self._schedule
         return (
             f"IterableRecordDataset({self.dataset!r}, batch_size={self._batch}, "
-            f"shuffle={epochs.shuffles[0]!r}, seed={epochs.seed}, remainder={epochs.remainder!r})"
+            f"shuffle={schedule.shuffles[0]!r}, seed={schedule.seed}, "
+            f"remainder={schedule.remainder!r})"
         )
 
     def set_epoch(self, epoch: int) -> None:
@@ -105,31 +105,31 @@ class IterableRecordDataset(IterableDataset[Any]):
 
     def indices(self) -> Ints:
         """This rank's record numbers for the epoch, or for what a resume leaves of it."""
-        cursor, rank = self._cursors.stream, self._epochs.rank()
-        plan = self._epochs.plan(cursor.position.start, rank, cursor.workers)
+        cursor, rank = self._cursors.stream, self._schedule.rank()
+        plan = self._schedule.plan(cursor.position.start, rank, cursor.workers)
         return plan.rank_records(rank.number)
 
     @property
     def num_padded(self) -> int:
         """How many of this rank's last samples are repeats."""
-        start, rank = self._cursors.stream.position.start, self._epochs.rank()
-        return self._epochs.plan(start, rank, 1).padding(rank.number)
+        start, rank = self._cursors.stream.position.start, self._schedule.rank()
+        return self._schedule.plan(start, rank, 1).padding(rank.number)
 
     def __iter__(self) -> Iterator[Any]:
         # First, before anything can release the GIL: a persistent worker's parent is about to be
         # told that it may go on, and so choose another epoch.
         start, rank = self._cursors.begin()
-        rank = rank or self._epochs.rank()
+        rank = rank or self._schedule.rank()
         speed_up_worker()
         warn_if_accelerate_misreads(rank.world_size)
         info = get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
         threads = self._threads
         if threads is None:
-            threads = default_threads(self._epochs.view, workers, self._collate_fn is not None)
-        plan = self._epochs.plan(start, rank, workers)
+            threads = default_threads(self._schedule.view, workers, self._collate_fn is not None)
+        plan = self._schedule.plan(start, rank, workers)
         reader = LaneReader(
-            self._epochs.view,
+            self._schedule.view,
             plan,
             rank.number,
             worker,
@@ -138,12 +138,12 @@ class IterableRecordDataset(IterableDataset[Any]):
             batched=self._batch is not None,
             collate_fn=self._collate_fn,
         )
-        return _Epoch(self._epochs, reader)
+        return _Epoch(self._schedule, reader)
 
 
-def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Epochs, Cursors]:
+def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Schedule, Cursors]:
     """All that RecordLoader knows of a stream. As a method it would be part of the public API."""
-    return stream._epochs, stream._cursors  # noqa: SLF001
+    return stream._schedule, stream._cursors  # noqa: SLF001
 
 
 def _modes(shuffle: bool | str, view: View) -> tuple[str, ...]:
@@ -174,15 +174,15 @@ def _checked_batching(view: View, batch: int | None, collate_fn: Any) -> Any:
 class _Epoch(Iterator[Any]):
     """One lane's iteration. Its state is for torchdata's StatefulDataLoader."""
 
-    def __init__(self, epochs: Epochs, reader: LaneReader) -> None:
-        self._epochs, self._reader = epochs, reader
+    def __init__(self, schedule: Schedule, reader: LaneReader) -> None:
+        self._schedule, self._reader = schedule, reader
         self._taken = 0
         self._items: Generator[Any, None, None] | None = None  # Made late: a state may come first.
         self._process = 0
 
     def __next__(self) -> Any:
         if self._items is None:
-            self._items = self._reader.items(self._taken * self._epochs.batch)
+            self._items = self._reader.items(self._taken * self._schedule.batch)
             self._process = os.getpid()
         if self._process != os.getpid():
             raise RuntimeError(
@@ -194,18 +194,18 @@ class _Epoch(Iterator[Any]):
         return item
 
     def state_dict(self) -> dict[str, Any]:
-        state = self._epochs.dump(self._reader.plan.start)
+        state = self._schedule.dump(self._reader.plan.start)
         return {**state, "topology": self._topology(), "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        start, deal = self._epochs.load(state), self._reader.plan.deal
+        start, deal = self._schedule.load(state), self._reader.plan.deal
         if state.get("topology") != self._topology():
             raise ValueError(
                 f"The state was saved with [ranks, workers, batch size] {state.get('topology')}, "
                 f"and this run has {self._topology()}. Only RecordLoader resumes under another "
                 "topology."
             )
-        plan = self._epochs.plan(start, Rank(self._reader.rank, deal.ranks), deal.workers)
+        plan = self._schedule.plan(start, Rank(self._reader.rank, deal.ranks), deal.workers)
         self._reader = replace(self._reader, plan=plan)
         self._taken, self._items = integer("taken", state["taken"]), None
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from .._batching.rows import batch_of, batches_of, decoded, samples_of
 from .._batching.threads import one_torch_thread
-from .._order.plan import Plan
+from .._order.order1.plan import Plan
 from .._views.mapped import has_work_for_threads, runs_in_order
 from .._views.protocol import View
 from .._views.rows import Joined, Rows
@@ -69,7 +69,7 @@ class LaneReader:
             close(pools)
 
     def _uses_windows(self) -> bool:
-        cost, shuffle = self.view.cost(), self.plan.start.shuffle
+        cost, shuffle = self.view.cost(), self.plan.shuffle
         if shuffle == "global":
             return cost.compressed or cost.remote
         return shuffle == "window" or cost.wants_windows

@@ -14,8 +14,8 @@ from .._batching.frameworks import (
     loaded_under_lightning,
     position_under_lightning,
 )
-from .._order.plan import Progress
 from .._order.position import Position, Step
+from .._order.progress import Progress
 from .bundles import Bundler, as_it_is
 from .iterable import IterableRecordDataset, shared_with_loaders
 from .rank import Rank
@@ -49,7 +49,7 @@ class RecordLoader(DataLoader[Any]):
             raise ValueError("RecordLoader needs in_order=True, or a count is not a position.")
         dataloader_options["collate_fn"] = dataloader_options.get("collate_fn") or as_it_is
         super().__init__(stream, batch_size=None, num_workers=num_workers, **dataloader_options)
-        self._epochs, self._cursors = shared_with_loaders(stream)
+        self._schedule, self._cursors = shared_with_loaders(stream)
         self._cursor = self._cursors.add(max(1, num_workers))
         self._live: set[int] = set()  # Iterations that have yielded and can go on.
         self._served = -1  # The iteration that workers were last started for.
@@ -81,21 +81,21 @@ class RecordLoader(DataLoader[Any]):
                 stacklevel=2,
             )
         has_own_iter = type(self.stream).__iter__ is not IterableRecordDataset.__iter__
-        if has_own_iter and reached.position and not position.is_over(reached):
+        if has_own_iter and reached.position and not reached.is_over:
             warnings.warn(
                 f"{type(self.stream).__name__} overrides __iter__, and a state counts what the "
                 "loop has received. If the subclass drops, adds or reorders anything, a resume "
                 "repeats or loses records. Use the dataset's select() and map() instead.",
                 stacklevel=2,
             )
-        return self._epochs.dump(reached)
+        return self._schedule.dump(reached)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration yields the rest of the saved epoch, or the next if none is left."""
-        self._move(loaded_under_lightning(self._position.resumed(self._epochs.load(state))))
+        self._move(loaded_under_lightning(self._position.resumed(self._schedule.load(state))))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        position, rank = self._position, self._epochs.rank()
+        position, rank = self._position, self._schedule.rank()
         self._warn_of_unread_records(position, rank)
         self._cursor.workers = max(1, self.num_workers)
         self._move(self._for_lightning() or position.begun())
@@ -112,7 +112,7 @@ class RecordLoader(DataLoader[Any]):
     def _warn_of_unread_records(self, position: Position, rank: Rank) -> None:
         if (left := position.cut_short()) and not self._live:
             warnings.warn(
-                f"The resumed epoch {left.epoch} was left with {position.size - left.position:,} "
+                f"The resumed epoch {left.epoch} was left with {left.size - left.position:,} "
                 "records unread. A trainer that counts steps, as Lightning does, stops early if "
                 "steps have grown since the save.",
                 stacklevel=3,
@@ -126,7 +126,7 @@ class RecordLoader(DataLoader[Any]):
             )
 
     def _for_lightning(self) -> Position | None:
-        return position_under_lightning(self, self._position, self._epochs.load)
+        return position_under_lightning(self, self._position, self._schedule.load)
 
     def _batches(self, iteration: int, start: Progress, rank: Rank) -> Iterator[Any]:
         self._served = iteration
@@ -160,7 +160,7 @@ class RecordLoader(DataLoader[Any]):
                 start = position.start
                 del batches  # Ends their workers.
                 batches = self._batches(iteration, start, rank)
-        plan = self._epochs.plan(start, rank, self._cursor.workers)
+        plan = self._schedule.plan(start, rank, self._cursor.workers)
         reached = start
         self._live.add(iteration)
         try:
@@ -179,7 +179,7 @@ class RecordLoader(DataLoader[Any]):
                 self._note(Step(iteration, number, start, reached))
                 yield batch
             # Only now is it over for a rank that sits out the last step.
-            end = Progress(start.epoch, start.shuffle, len(self._epochs.view))
+            end = plan.after(start.size)
             self._note(Step(iteration, number, start, end))
         finally:
             self._live.discard(iteration)

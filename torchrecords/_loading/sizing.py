@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from .._arguments import ambient_rank, usable_cores
-from .._order.window import GRAINS_IN_A_BLOCK, Geometry
+from .._order.order1.window import GRAINS_IN_A_BLOCK, Geometry
 from .._views.mapped import has_work_for_threads
 from .._views.mixed import BLOCK_BYTES
 from .._views.protocol import View, descendants

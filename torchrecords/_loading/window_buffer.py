@@ -14,7 +14,7 @@ import numpy as np
 from .._containers.records import Records
 from .._kernels import search_sorted
 from .._kernels.arrays import Buffer, Bytes, Ints, distinct, new_buffer, offsets_of
-from .._order.window import Window
+from .._order.order1.window import Window
 from .._schemas.columns import concatenate
 from .._views.protocol import Keys, View
 from .._views.reused import Parsed, Reused

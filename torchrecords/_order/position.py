@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .plan import Progress
+from .progress import Progress
 
 
 class Stage(Enum):
@@ -31,39 +31,33 @@ class Step(NamedTuple):
 class Position:
     """Iterations may overlap, so some methods ask which of them are `live`: able to go on."""
 
-    size: int
-    shuffle: str  # The mode of new epochs.
     start: Progress  # Of the latest iteration if that has yielded, else of the next.
     stage: Stage = Stage.NEW
     latest: Step | None = None
     interrupted: Step | None = None  # Of the iteration before, if the latest cut into it.
     was_resumed: bool = False
 
-    @classmethod
-    def first(cls, size: int, shuffle: str) -> "Position":
-        return cls(size, shuffle, Progress(0, shuffle))
-
     def with_epoch(self, epoch: int) -> "Position":
         """Naming the epoch being resumed keeps its place: trainers name it after loading."""
         if self.stage in (Stage.RESUMING, Stage.ENDED) and epoch == self.start.epoch:
             return replace(self, stage=Stage.RESUMING)
-        return replace(self, start=Progress(epoch, self.shuffle), stage=Stage.CHOSEN)
+        return replace(self, start=self.start.at_epoch(epoch), stage=Stage.CHOSEN)
 
     def resumed(self, saved: Progress) -> "Position":
-        stage = Stage.ENDED if self.is_over(saved) else Stage.RESUMING
-        return Position(self.size, self.shuffle, saved, stage, was_resumed=True)
+        stage = Stage.ENDED if saved.is_over else Stage.RESUMING
+        return Position(saved, stage, was_resumed=True)
 
     def begun(self) -> "Position":
         """After `iter()`. One that never yields is no epoch: trainers call it more than once."""
         if self.stage not in (Stage.USED, Stage.ENDED):
             return self
-        return replace(self, start=Progress(self.start.epoch + 1, self.shuffle), stage=Stage.NEW)
+        return replace(self, start=self.start.at_epoch(self.start.epoch + 1), stage=Stage.NEW)
 
     def caught_up(self, epoch: int) -> "Position":
         """Begun, and no earlier than a trainer's count, unless set_epoch or a state knew better."""
         begun = self.begun()
         if begun.stage is Stage.NEW and not self.was_resumed and begun.start.epoch < epoch:
-            return replace(begun, start=Progress(epoch, self.shuffle))
+            return replace(begun, start=self.start.at_epoch(epoch))
         return begun
 
     def after(self, step: Step, live: Container[int]) -> "Position":
@@ -75,7 +69,7 @@ class Position:
         else:
             interrupted = self._under_way(live) if is_first else None
         return Position(  # `replace` takes several times as long, and this runs at every step.
-            self.size, self.shuffle, step.start, Stage.USED, step, interrupted, self.was_resumed
+            step.start, Stage.USED, step, interrupted, self.was_resumed
         )
 
     def reached(self, live: Container[int]) -> Progress:
@@ -88,7 +82,7 @@ class Position:
     def epoch(self, live: Container[int]) -> int:
         """The epoch under way or, once its last batch is out, the next one."""
         reached = self.reached(live)
-        if self.is_over(reached) and self.stage in (Stage.USED, Stage.ENDED):
+        if reached.is_over and self.stage in (Stage.USED, Stage.ENDED):
             return reached.epoch + 1
         return reached.epoch
 
@@ -102,7 +96,7 @@ class Position:
     def cut_short(self) -> Progress | None:
         """The progress of a resumed epoch that was left before its end."""
         if self.latest and self.stage is Stage.USED and self.start.position:
-            return None if self.is_over(self.latest.reached) else self.latest.reached
+            return None if self.latest.reached.is_over else self.latest.reached
         return None
 
     def was_ended_by_peek(self, live: Container[int]) -> bool:
@@ -110,10 +104,7 @@ class Position:
         step = self.latest
         if not step or self.stage is not Stage.USED or self._under_way(live):
             return False
-        return step.number == 1 and not self.is_over(step.reached)
-
-    def is_over(self, progress: Progress) -> bool:
-        return progress.position == self.size
+        return step.number == 1 and not step.reached.is_over
 
     def _has_choice(self) -> bool:
         return self.stage not in (Stage.NEW, Stage.USED)
@@ -123,6 +114,6 @@ class Position:
         step = self.latest
         if step and step.iteration not in live and step.number == 1:
             step = self.interrupted
-        if step and step.iteration in live and not self.is_over(step.reached):
+        if step and step.iteration in live and not step.reached.is_over:
             return step
         return None

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from .._kernels.arrays import Ints, rows_by_value
-from .._order.advancing import Turns, in_passes, jittered
 from .._order.mixing import draw
+from .._order.order1.advancing import Turns, in_passes, jittered
 from .._order.permutation import make_key
 from .concatenated import Joining
 from .protocol import Cost, Keys, Route, View

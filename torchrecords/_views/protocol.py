@@ -7,6 +7,7 @@ Three rules keep a stream's guarantees true for any tree of views:
 3. A view's identity depends on neither storage nor the user's code, and names its algorithm.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -120,6 +121,18 @@ class View(ABC):
     def unsteady(self) -> str | None:
         """What to call this view, if records cannot be packed or cut after it."""
         return None
+
+    def in_order_1(self) -> "View":
+        """The view as release 1 made it, for a run that resumes from a state of order 1."""
+        return self.over([child.in_order_1() for child in self.children])
+
+    def over(self, children: Sequence["View"]) -> "View":
+        """The same view of other children. A view that keeps facts of its own must renew them."""
+        if all(new is old for new, old in zip(children, self.children, strict=True)):
+            return self
+        twin = copy.copy(self)
+        twin.children = tuple(children)
+        return twin
 
 
 class Renumbering(View):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.arrays import Ints, offsets_of
+from ..._kernels.arrays import Ints, offsets_of
 
 
 class Deal(NamedTuple):

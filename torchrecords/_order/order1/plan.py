@@ -2,20 +2,17 @@
 
 from typing import NamedTuple
 
-from .._kernels.arrays import Ints
+from ..._kernels.arrays import Ints
+from ..permutation import make_key, permute
+from ..progress import Progress
 from .deal import Deal
-from .permutation import make_key, permute
 from .window import Geometry, Neighbours, Window, WindowOrder
 
 MOST_DEALS = 48  # Keeps a state under 4 KB. Past it the last deal's order is kept, and read slowly.
 
 
-class Progress(NamedTuple):
-    """The first `position` records of the epoch's order are consumed."""
-
-    epoch: int
+class Layout(NamedTuple):
     shuffle: str  # "none", "global" or "window".
-    position: int = 0
     geometry: Geometry | None = None  # This and the deals fix a window order once it has begun.
     deals: tuple[Deal, ...] = ()
 
@@ -30,27 +27,28 @@ class Topology(NamedTuple):
 class Plan:
     def __init__(
         self,
-        size: int,
         seed: int,
         progress: Progress,
+        shuffle: str,
         topology: Topology,
         geometry: Geometry,
         samples: Neighbours | None = None,
     ) -> None:
         ranks, workers, batch, self._remainder = topology
+        size, layout = progress.size, progress.layout or Layout(shuffle)
         dropped = (size - progress.position) % (ranks * batch) if self._remainder == "drop" else 0
         self.deal = Deal(ranks, workers, batch, progress.position, size - dropped)
-        self.geometry = progress.geometry or geometry
+        self.geometry = layout.geometry or geometry
         self._size, self._key = size, make_key("global", seed, progress.epoch)
         self._windows, self._own_lanes = None, False
-        if progress.shuffle == "window":
-            deals = progress.deals
+        if layout.shuffle == "window":
+            deals = layout.deals
             if not self._continues(deals) and len(deals) < MOST_DEALS:
                 deals += (self.deal,)
-            progress = progress._replace(geometry=self.geometry, deals=deals)
+            layout = Layout("window", self.geometry, deals)
             self._windows = WindowOrder(size, seed, progress.epoch, self.geometry, deals, samples)
             self._own_lanes = self._continues(deals)
-        self.start = progress
+        self.start, self.shuffle = progress._replace(layout=layout), layout.shuffle
 
     def _continues(self, deals: tuple[Deal, ...]) -> bool:
         if not deals or deals[-1]._replace(start=self.deal.start) != self.deal:
@@ -61,8 +59,8 @@ class Plan:
         """The progress once every rank has taken `steps` steps."""
         start, position = self.start, self.deal.start + steps * self.deal.step_size
         if position >= self.deal.end:
-            return Progress(start.epoch, start.shuffle, self._size)
-        return Progress(start.epoch, start.shuffle, position, start.geometry, start.deals)
+            return start._replace(position=self._size, layout=Layout(self.shuffle))
+        return start._replace(position=position)
 
     def padding(self, rank: int) -> int:
         shares = self.deal.shares(self.deal.full_steps)
@@ -98,5 +96,5 @@ class Plan:
     def _records_at(self, positions: Ints) -> Ints:
         if self._windows:
             return self._windows.records(positions)
-        shuffled = self.start.shuffle == "global"
+        shuffled = self.shuffle == "global"
         return permute(positions, self._size, self._key) if shuffled else positions

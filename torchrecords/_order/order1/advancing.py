@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._kernels.arrays import Ints, Words, rows_by_value
-from .._kernels.permutation import scramble
-from .permutation import make_key, permute
+from ..._kernels.arrays import Ints, Words, rows_by_value
+from ..._kernels.permutation import scramble
+from ..permutation import make_key, permute
 from .window import shuffled_in_blocks
 
 _ROUND_BITS = 8

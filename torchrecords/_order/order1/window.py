@@ -13,9 +13,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._kernels.arrays import Ints, narrowed, offsets_of, rows_by_value
+from ..._kernels.arrays import Ints, narrowed, offsets_of, rows_by_value
+from ..permutation import make_key, permute
 from .deal import Deal
-from .permutation import make_key, permute
 
 _MIB = 1 << 20
 BOOKKEEPING = 64  # Bytes of arrays for each record in a window.

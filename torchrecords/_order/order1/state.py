@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from .._arguments import integer, one_of
+from ..._arguments import integer, one_of
+from ..progress import Progress, Run
 from .deal import Deal
-from .plan import MOST_DEALS, Progress
+from .plan import MOST_DEALS, Layout
 from .window import Geometry
 
 VERSION = 1
@@ -21,16 +22,17 @@ class StateKey(NamedTuple):
     seed: int
 
 
-def dump_state(key: StateKey, progress: Progress) -> dict[str, Any]:
+def dump_state(key: StateKey, progress: Progress, shuffle: str) -> dict[str, Any]:
+    layout = progress.layout or Layout(shuffle)
     return {
         "version": VERSION,
         "order": ORDER,
         **key._asdict(),
-        "shuffle": progress.shuffle,
+        "shuffle": layout.shuffle,
         "epoch": progress.epoch,
         "position": progress.position,
-        "geometry": list(progress.geometry or ()),
-        "deals": [list(deal) for deal in progress.deals],
+        "geometry": list(layout.geometry or ()),
+        "deals": [list(deal) for deal in layout.deals],
     }
 
 
@@ -92,4 +94,5 @@ def read_progress(state: Mapping[str, Any]) -> Progress:
     ):
         raise ValueError("its positions do not fit together")
     epoch = integer("epoch", state["epoch"])
-    return Progress(epoch, shuffle, position, Geometry(*geometry) if geometry else None, deals)
+    layout = Layout(shuffle, Geometry(*geometry) if geometry else None, deals)
+    return Progress(epoch, size, position, Run(ORDER), layout)
