@@ -11,13 +11,15 @@ import torchrecords as tr
 from torchrecords import _kernels
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n.startswith("lo"))
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+if sys.platform != "win32":
+    os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n[:2] == "lo")
 
 
 def pytest_configure(config):
-    multiprocessing.set_start_method("fork", force=True)  # Tests of the others name them.
+    if sys.platform != "win32":
+        multiprocessing.set_start_method("fork", force=True)  # Tests of the others name them.
     config.addinivalue_line("filterwarnings", "ignore:This DataLoader will create")
     config.addinivalue_line("filterwarnings", "ignore:.*use of fork.. may lead to deadlocks")
 

@@ -24,6 +24,7 @@ LAYERS = [
     {"_storage"},
     {"_order"},
     {"_kernels", "_errors", "_arguments"},
+    {"_platform"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
