@@ -21,7 +21,7 @@ UNFINISHED = [
     "1.0.0.incompleteA1B2C3/mnist-train.tfrecord-00000-of-00001",
     "incomplete.A1B2C3_1.0.0/mnist-train.tfrecord-00000-of-00001",
     *(
-        f"day=1/part-00001.tfrecord{ending}"
+        f"day=1/part-00000.tfrecord{ending}"
         for ending in [
             "_.gstmp",
             "._COPYING_",
@@ -75,13 +75,19 @@ def read(*arguments, kind=tr.TFRecordDataset):
 
 
 @pytest.mark.parametrize("leftover", UNFINISHED)
-def test_unfinished_output_is_left_out_unless_it_is_named(leftover):
-    for name, records in {**SHARDS, f"out/{leftover}": [b"a"]}.items():
+def test_unfinished_output_is_left_out_only_beside_a_finished_twin(leftover):
+    for name, records in {"out/day=3/other.tfrecord": [], f"out/{leftover}": [b"a"]}.items():
+        write(Path(name), records)
+    for pattern in ("out/**", "out/**/*.tfrecord")[: 1 + (".tfrecord." in leftover)]:
+        with pytest.raises(FileNotFoundError, match="is unfinished") as caught:
+            read(pattern)
+        assert leftover in str(caught.value)
+    for name, records in {**SHARDS, "out/_SUCCESS": []}.items():
         write(Path(name), records)
     records, (warning,) = read("out/**")
     assert records == [b"a", b"b", b"c"]
     assert f"unfinished output, out/{leftover}" in warning
-    assert len(read("out", kind=tr.WholeFileDataset)[0]) == 2
+    assert len(read("out", kind=tr.WholeFileDataset)[0]) == 4
     assert read(f"out/{leftover}") == ([b"a"], [])
 
 
@@ -114,6 +120,13 @@ def test_records_are_read_whatever_else_their_name_resembles(name):
 def test_a_download_that_has_a_control_file_is_unfinished():
     for name in ("a", "b", "b.aria2"):
         write(Path("out", name), [name.encode()])
+    with pytest.raises(FileNotFoundError, match="out/b is unfinished"):
+        read("out")
+
+
+def test_a_partial_side_file_needs_no_twin():
+    write(Path("out/a"), [b"a"])
+    saved("out/labels.txt.part", b"cat\n")
     assert read("out")[0] == [b"a"]
 
 
@@ -141,7 +154,7 @@ def test_side_files_are_left_out_with_one_warning_that_names_them(pattern, shard
 @pytest.mark.parametrize("ending", [".count", ".num_records", ":Zone.Identifier"])
 def test_text_that_is_named_after_a_shard_is_left_out(ending):
     write(Path("out/train.tfrecord"), [b"a"])
-    write(Path("out/train.tfrecord.gz"), [b"b"], "GZIP")
+    write(Path("out/valid.tfrecord.gz"), [b"b"], "GZIP")
     saved(f"out/train.tfrecord{ending}", b"1\n")
     records, (warning,) = read("out")
     assert records == [b"a", b"b"]

@@ -141,13 +141,12 @@ PAGES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:Only the files directly")
 @pytest.mark.parametrize(
     ("path", "found"),
     [
-        ("data/", ["a", "b c"]),
+        ("data/more/", ["more/d"]),
         ("data/*", ["a", "b c"]),
-        ("data/?key=1", ["a", "b c"]),
+        ("data/more/?key=1", ["more/d"]),
         ("data/b *", ["b c"]),
         ("data/*/*", ["more/d"]),
         ("data/**", ["a", "b c", "more/d"]),

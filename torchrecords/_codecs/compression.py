@@ -42,6 +42,15 @@ CODECS: dict[str, Codec] = {**DEFLATES, **{codec.name: codec for codec in _SEQUE
 AUTO, PLAIN = "AUTO", ""
 MAGIC_BYTES = 10
 
+_ENDINGS = {
+    **dict.fromkeys((".gz", ".gzip", ".tgz"), "GZIP"),
+    **dict.fromkeys((".zz", ".zlib", ".deflate"), "ZLIB"),
+    **dict.fromkeys((".zst", ".zstd"), "ZSTD"),
+    ".bz2": "BZIP2",
+    ".xz": "XZ",
+    ".snappy": "SNAPPY",
+    ".lz4": "HADOOP_LZ4",
+}
 _OTHER_NAMES = {
     "BZ2": "BZIP2",
     "DEFLATE": "ZLIB",
@@ -55,6 +64,11 @@ def parse_compression(value: str | None) -> str:
     """An unknown name is refused later, by `misnamed`, which can say what the file is."""
     name = PLAIN if value is None else str(value).upper()
     return _OTHER_NAMES.get(name, name)
+
+
+def codec_of_name(path: str) -> str:
+    """The compression that a file's name claims, whatever its bytes are."""
+    return _ENDINGS.get(os.path.splitext(path)[1].lower(), PLAIN)
 
 
 def named_codec(path: str) -> str:

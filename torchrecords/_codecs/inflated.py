@@ -74,6 +74,9 @@ class Inflated(Storage):
     def confirm(self) -> None:
         """The page CRCs have done so already."""
 
+    def discard_cached(self) -> bool:
+        return self._file.discard_cached()
+
     def jobs(self, ranges: Ranges, out: Bytes) -> list[Job]:
         self._meter.asked += int(ranges.sizes.sum())
         jobs = super().jobs(ranges, out)

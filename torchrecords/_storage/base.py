@@ -58,6 +58,10 @@ class Storage(ABC):
     def confirm(self) -> None:
         """Raise StaleIndexError if what was read so far may have come from another file."""
 
+    def discard_cached(self) -> bool:
+        """After a failed read, drop what is cached of these bytes. False if nothing is."""
+        return False
+
     @property
     def worth_reading_through(self) -> int:
         """The longest gap between ranges that costs less than another read."""

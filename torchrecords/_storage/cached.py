@@ -72,6 +72,11 @@ class Cached(StoredFile):
     def discard(self) -> None:
         self._cache.discard([self._key(number) for number in range(_blocks(self.size))])
 
+    def discard_cached(self) -> bool:
+        self.discard()
+        self._source.discard_cached()
+        return True
+
     def _key(self, number: int) -> Key:
         return self._first._replace(number=number)
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from html.parser import HTMLParser
 from urllib.parse import unquote, urljoin, urlsplit
 
-from .location import split_url
+from ..location import split_url
 
 _DEEPEST = 32  # A link from a folder to itself has no end.
 
