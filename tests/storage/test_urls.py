@@ -55,7 +55,7 @@ def cluster():
     Cluster.before_read = None
 
 
-@pytest.mark.parametrize("path", ["data", "data/", "data/*", "d*/?"])
+@pytest.mark.parametrize("path", ["data", "data/", "data/*", "d*/[ab]"])
 def test_globs_and_folders_keep_the_host(cluster, path):
     dataset = tr.TFRecordDataset(f"cluster://node:9870/{path}")
     assert (everything(dataset), dataset.locate(1).path) == (
