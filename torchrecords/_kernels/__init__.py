@@ -13,6 +13,7 @@ from .frames import find_header, seal_frames, walk_frames
 from .highway import hash_ranges
 from .inflater import BlockInflater
 from .jpeg_scan import crop_scan
+from .json_values import copy_numbers, find_too_deep
 from .keys import find_keys
 from .large import read_large_frames
 from .mapping import Mapping
@@ -21,15 +22,18 @@ from .permutation import permute_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
 from .resize import resize_pixels
 from .search import search_sorted
+from .tar import walk_members
 
 __all__ = [
     "BlockInflater",
     "Mapping",
     "arrange_groups",
+    "copy_numbers",
     "copy_ranges",
     "crop_scan",
     "find_header",
     "find_keys",
+    "find_too_deep",
     "hash_ranges",
     "parse_examples",
     "permute_in_place",
@@ -43,6 +47,7 @@ __all__ = [
     "split_bytes",
     "unwrap_chunks",
     "walk_frames",
+    "walk_members",
 ]
 
 

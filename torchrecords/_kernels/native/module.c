@@ -7,6 +7,7 @@ extern PyMethodDef examples_functions[];
 extern PyMethodDef frames_functions[];
 extern PyMethodDef highway_functions[];
 extern PyMethodDef jpeg_scan_functions[];
+extern PyMethodDef json_values_functions[];
 extern PyMethodDef keys_functions[];
 extern PyMethodDef large_functions[];
 extern PyMethodDef packing_functions[];
@@ -14,6 +15,7 @@ extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
 extern PyMethodDef resize_functions[];
 extern PyMethodDef search_functions[];
+extern PyMethodDef tar_functions[];
 
 static PyMethodDef *const tables[] = {
     chunks_functions,
@@ -21,6 +23,7 @@ static PyMethodDef *const tables[] = {
     frames_functions,
     highway_functions,
     jpeg_scan_functions,
+    json_values_functions,
     keys_functions,
     large_functions,
     packing_functions,
@@ -28,6 +31,7 @@ static PyMethodDef *const tables[] = {
     ranges_functions,
     resize_functions,
     search_functions,
+    tar_functions,
 };
 
 static bool add_type(PyObject *module, PyObject *type) {
