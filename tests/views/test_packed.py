@@ -110,7 +110,7 @@ def test_several_features_are_packed_alike_each_with_its_own_padding(tmp_path):
     }
     dataset = tr.TFRecordDataset(write(tmp_path / "data", records), features)
     (pack,) = dataset.pack(["a", "mask", "xy"], 8, pad={"a": -100})
-    assert list(pack) == ["a", "mask", "xy", "segment_ids", "positions"]
+    assert list(pack) == ["a", "mask", "xy", "segment_ids", "positions", "position_ids"]
     assert [pack[key].dtype for key in ("a", "mask", "xy")] == [
         torch.int32,
         torch.bool,

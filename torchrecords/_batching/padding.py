@@ -1,18 +1,18 @@
 """Rows that differ in size, filled up to the largest."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from .._errors import RowError
+from .._platform import physical_memory
 from .._schemas.decoder import Path
 from .._schemas.paths import name_of
 from .ragged import Ragged
 
-_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_MEMORY = physical_memory()
 _POINTER = 8
 
 

@@ -71,4 +71,5 @@ class Packed(Grouped):
         pack = nested(columns.items())
         pack["segment_ids"] = np.repeat(segments, sizes).reshape(count, length)
         pack["positions"] = laid_out(np.arange(length), np.zeros_like(targets), 0)
+        pack.setdefault("position_ids", pack["positions"].copy())  # As transformers names them.
         return Columns(pack, self, route.keys)

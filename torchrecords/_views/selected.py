@@ -1,6 +1,5 @@
 """Some of a view's samples."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from .._kernels.arrays import Array, Ints, narrowed
 from .._order.choices import Choice
 from .._schemas.lookup import Lookup, Query
+from .._storage.once import made_once
 from .protocol import Cost, Keys, Route, View
 from .routed import Routed
 from .rows import Rows
@@ -54,7 +54,7 @@ class Selected(View):
             return None
         return self.children[0].strata(self._choice.at(numbers), epoch)
 
-    @cached_property
+    @made_once
     def _order(self) -> Array:
         child, ranks = self.children[0], self._choice.at(np.arange(len(self)))
         if child.is_scattered():

@@ -1,6 +1,6 @@
 """The view at the bottom of every tree: a source's records, through a decoder."""
 
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._schemas.column_cache import cached_column
 from .._schemas.columns import has_deferred
 from .._schemas.decoder import Decoder
 from .._schemas.lookup import Lookup, Query
+from .._storage.once import made_once
 from .protocol import Cost, Keys, Renumbering, Route
 from .rows import Columns, Leaf, Rows
 
@@ -30,7 +31,7 @@ class Stored(Renumbering, Leaf):
         cost = self.source.cost
         return Cost(cost.record_bytes, cost.compressed, cost.remote, cost.grain)
 
-    @cached_property
+    @made_once
     def defers(self) -> bool:
         """Whether the decoder leaves images for the batch to decode."""
         return has_deferred(self.decoder(Records.of([])))
@@ -39,8 +40,7 @@ class Stored(Renumbering, Leaf):
         return self.source.locate(number)
 
     def read(self, keys: Keys, allocate: Allocator = new_buffer) -> Columns:
-        records = self.source.read_hollow(keys.numbers, allocate, self.decoder.path_to_bytes)
-        return self.decode(records, keys)
+        return self.decode(self.source.read(keys.numbers, allocate), keys)
 
     def decode(self, records: Records, keys: Keys) -> Columns:
         _keep_batch_memory()
