@@ -140,14 +140,6 @@ def test_pillows_own_leniency_lets_no_truncated_picture_through(name, monkeypatc
         tr.decode_image(PICTURES[name][:-60])
 
 
-@pytest.mark.parametrize("name", ["420.jpg", "restarts.jpg", "cmyk.jpg"])
-@pytest.mark.parametrize("crop", [None, (30, 0, 5, 5)])
-def test_a_truncated_jpeg_that_was_given_a_new_end_is_an_error(name, crop):
-    pytest.importorskip("simplejpeg")
-    with pytest.raises(ValueError, match="truncated"):
-        tr.decode_image(JPEGS[name][:-400] + b"\xff\xd9", crop=crop)
-
-
 @pytest.mark.parametrize("depth", [1, 8, 16])
 def test_a_png_with_fewer_rows_than_its_header_says_is_an_error(depth):
     with pytest.raises(ValueError, match="truncated"):

@@ -1,6 +1,7 @@
 """decode_image."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -9,8 +10,15 @@ import torch
 
 from .._arguments import integer
 from .._images.decode import ELEMENTS, decode, open_picture
+from .._images.mask import (
+    MASK_ELEMENTS,
+    require_labels_fit,
+    resized_by_nearest,
+    with_label_channels,
+)
 from .._images.picture import MAX_PIXELS, Box, Picture
 from .._kernels import resize_pixels
+from .._kernels.arrays import Array
 from .._schemas.dtypes import DType, element_type
 
 Crop = Sequence[int] | Callable[[int, int], Sequence[int]]
@@ -23,6 +31,7 @@ def decode_image(
     size: Sequence[int] | None = None,
     channels: int | None = 3,
     dtype: torch.dtype = torch.uint8,
+    mask: bool = False,
 ) -> torch.Tensor:
     """A JPEG, PNG, GIF, BMP or WebP as a tensor of shape (height, width, channels).
 
@@ -30,8 +39,10 @@ def decode_image(
     size:     the (height, width) to reach after the crop, by antialiased bilinear resizing.
     channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None for those stored.
     dtype:    torch.uint8, torch.uint16, or torch.float32 for values from 0 to 1.
+    mask:     True for labels. It gives the stored values or palette indices, in the stored channels
+              and unscaled, and resizes by nearest. dtype may then also be int16, int32 or int64.
     """
-    element, shape = _element(dtype), None if size is None else _size(size)
+    element, shape = _element(dtype, bool(mask)), None if size is None else _size(size)
     if channels is not None and integer("channels", channels) > 4:
         raise ValueError(f"channels must be 1, 2, 3, 4 or None, got {channels}.")
     encoded = _as_bytes(data)
@@ -40,6 +51,8 @@ def decode_image(
     except ValueError as error:
         raise _undecodable(error) from None
     box = None if crop is None else _box(crop, picture)
+    if mask:
+        return torch.from_numpy(_labels(picture, channels or None, element, box, shape))
     try:
         pixels = decode(picture, channels or None, element, box, shape)
     except ValueError as error:
@@ -51,6 +64,27 @@ def decode_image(
     return torch.from_numpy(resized)
 
 
+def _labels(
+    picture: Picture,
+    channels: int | None,
+    element: DType,
+    box: Box | None,
+    shape: tuple[int, int] | None,
+) -> Array:
+    try:
+        labels = picture.labels()
+    except ValueError as error:
+        raise _undecodable(error) from None
+    # The whole mask is checked, so that no crop is refused where another would pass.
+    labels = with_label_channels(labels, channels)
+    require_labels_fit(labels, element)
+    if box:
+        labels = box.cut(labels)
+    if shape:
+        labels = resized_by_nearest(labels, *shape)
+    return np.ascontiguousarray(labels, element)
+
+
 def _undecodable(error: ValueError) -> ValueError:
     return ValueError(
         f"Cannot decode the image: {error}. To leave such samples out, catch this error in the "
@@ -59,13 +93,13 @@ def _undecodable(error: ValueError) -> ValueError:
 
 
 @lru_cache
-def _element(dtype: Any) -> DType:
-    try:
-        if (element := element_type(dtype)) in ELEMENTS:
+def _element(dtype: Any, mask: bool) -> DType:
+    allowed = MASK_ELEMENTS if mask else ELEMENTS
+    with suppress(TypeError):
+        if (element := element_type(dtype)) in allowed:
             return element
-    except TypeError:
-        pass
-    raise ValueError(f"dtype must be torch.uint8, torch.uint16 or torch.float32, got {dtype!r}.")
+    names = ", ".join(f"torch.{element}" for element in allowed)
+    raise ValueError(f"dtype must be one of {names}, got {dtype!r}.")
 
 
 def _as_bytes(data: Any) -> bytes:

@@ -1,6 +1,9 @@
-"""JPEG, through simplejpeg where it can and Pillow otherwise. Both wrap libjpeg-turbo."""
+"""JPEG, through simplejpeg where it can and Pillow otherwise. Both wrap libjpeg-turbo.
 
-import re
+The faster ways take only a file in which they find nothing amiss from start to end. Any other goes
+to `checked_pixels`, so whether a file is refused depends on neither the crop nor the decoder.
+"""
+
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -12,12 +15,10 @@ from .._kernels.arrays import Array
 from .channels import with_channels
 from .jpeg_crop import cropped
 from .jpeg_header import Header
+from .jpeg_whole import checked_pixels
 from .picture import Box, Picture, is_installed
-from .pillow import opened
 
 _SPACES = {1: "GRAY", 3: "RGB", 4: "CMYK"}
-# After these warnings libjpeg goes on, and makes up the pixels that it lacks.
-_LOST_PIXELS = re.compile("[Pp]remature end|bad (Huffman|arithmetic) code|instead of RST")
 
 
 class Jpeg(Picture):
@@ -37,7 +38,7 @@ class Jpeg(Picture):
             if pixels is None:
                 pixels = self._from_all_blocks(components, box, reduction)
         if pixels is None:
-            pixels = box.cut(self._by_pillow(components))
+            pixels = box.cut(checked_pixels(self._data, self._header, components))
         return with_channels(self._from_cmyk(pixels) if components == 4 else pixels, channels)
 
     def _from_some_blocks(self, components: int, box: Box, reduction: int) -> Array | None:
@@ -47,48 +48,31 @@ class Jpeg(Picture):
         if not smaller:
             return None
         data, part = smaller
-        rows, columns = -(-part.height // reduction), -(-part.width // reduction)
-        try:
-            pixels = _simplejpeg().decode_jpeg(
-                data, _SPACES[components], min_height=rows, min_width=columns
-            )
-        except ValueError:
-            return None
+        pixels = _by_simplejpeg(data, part.height, part.width, components, reduction)
         within = Box(box.top - part.top, box.left - part.left, box.height, box.width)
-        is_to_scale = pixels.shape == (rows, columns, components)
-        return _reduced(within, reduction).cut(pixels) if is_to_scale else None
+        return None if pixels is None else _reduced(within, reduction).cut(pixels)
 
     def _from_all_blocks(self, components: int, box: Box, reduction: int) -> Array | None:
-        """None for a file that only Pillow may read."""
-        rows, columns = -(-self.height // reduction), -(-self.width // reduction)
-        scale = {"min_height": rows, "min_width": columns}
-        try:
-            if _simplejpeg().decode_jpeg_header(self._data, **scale)[:2] != (rows, columns):
-                return None
-        except (ValueError, KeyError):  # A blemish in the header, or unusual subsampling.
-            return None
-        pixels = np.empty((rows, columns, components), np.uint8)
-        try:
-            _simplejpeg().decode_jpeg(self._data, _SPACES[components], buffer=pixels, **scale)
-        except ValueError as error:  # libjpeg's first warning is raised after the last row.
-            if _LOST_PIXELS.search(str(error)):
-                raise ValueError(f"the JPEG is truncated or damaged ({error})") from None
-            if "extraneous bytes" not in str(error):
-                return None
-        return _reduced(box, reduction).cut(pixels)
-
-    def _by_pillow(self, components: int) -> Array:
-        with opened(self._data, "JPEG") as image:
-            if image.size != (self.width, self.height) or image.layers != self._components:
-                raise ValueError("it has two headers")
-            if components == 1:
-                image.draft("L", None)  # The stored luminance, with no detour through RGB.
-            pixels = np.atleast_3d(np.array(image))
-        return ~pixels if components == 4 else pixels  # Pillow inverts every CMYK file.
+        """None if libjpeg has any complaint."""
+        pixels = _by_simplejpeg(self._data, self.height, self.width, components, reduction)
+        return None if pixels is None else _reduced(box, reduction).cut(pixels)
 
     def _from_cmyk(self, cmyk: Array) -> Array:
         light = (cmyk if self._header.is_adobe else ~cmyk).astype(np.uint16)  # Adobe inverts it.
         return (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
+
+
+def _by_simplejpeg(
+    data: bytes, height: int, width: int, components: int, reduction: int
+) -> Array | None:
+    rows, columns = -(-height // reduction), -(-width // reduction)
+    try:
+        pixels: Array = _simplejpeg().decode_jpeg(
+            data, _SPACES[components], min_height=rows, min_width=columns
+        )
+    except (ValueError, KeyError):  # An error or a warning; or unusual subsampling.
+        return None
+    return pixels if pixels.shape == (rows, columns, components) else None
 
 
 @cache

@@ -37,7 +37,7 @@ def cropped(data: bytes, header: Header, box: Box, reduction: int) -> tuple[byte
     if (bottom - top) * (right - left) > _MOST_KEPT * rows * columns:
         return None
     view, kept = memoryview(data), (top, left, bottom, right)
-    blocks = crop_scan(view[header.blocks_at :], header.tables, unit.blocks, columns, kept)
+    blocks = crop_scan(view[header.blocks_at :], header.tables, unit.blocks, (rows, columns), kept)
     if blocks is None:
         return None
     height = min(header.height, bottom * unit.height) - top * unit.height

@@ -5,10 +5,10 @@ import struct
 TRUNCATED = "the JPEG is truncated"
 END = b"\xff\xd9"
 
-_MARKERS = {*range(0x02, 0xD0), *range(0xDA, 0xFF)}  # Those that start a segment.
-_TABLES, _SCAN, _RESTARTS, _ADOBE = 0xC4, 0xDA, 0xDD, 0xEE
-_FRAMES = set(range(0xC0, 0xD0)) - {_TABLES, 0xC8, 0xCC}
-_SEQUENTIAL_FRAMES = {0xC0, 0xC1}
+SEGMENT_MARKERS = {*range(0x02, 0xD0), *range(0xDA, 0xFF)}  # Those that start a segment.
+TABLES, SCAN, _RESTARTS, _ADOBE = 0xC4, 0xDA, 0xDD, 0xEE
+_FRAMES = set(range(0xC0, 0xD0)) - {TABLES, 0xC8, 0xCC}
+_SEQUENTIAL_FRAMES, _PROGRESSIVE_FRAME, _FIRST_ARITHMETIC_FRAME = {0xC0, 0xC1}, 0xC2, 0xC9
 
 
 class Header:
@@ -17,18 +17,25 @@ class Header:
     def __init__(self, data: bytes) -> None:
         self.is_adobe = self.has_restarts = False
         self.tables = frame = b""
+        self.segments = [data[:2]]  # Without any stray bytes between them.
         at, marker = 2, 0
-        while marker != _SCAN:
+        while marker != SCAN:
             at = data.find(0xFF, at)
             if not 0 <= at <= len(data) - 4:
                 raise ValueError(TRUNCATED)
             marker, start = data[at + 1], at + 4
-            at += 2 + 256 * data[at + 2] + data[at + 3] if marker in _MARKERS else 1
-            if marker == _TABLES:
+            if marker not in SEGMENT_MARKERS:
+                at += 1
+                continue
+            at += 2 + max(2, 256 * data[at + 2] + data[at + 3])
+            self.segments.append(data[start - 4 : at])
+            if marker == TABLES:
                 self.tables += data[start:at]
             elif marker in _FRAMES and not frame:
                 frame, self.size_at = data[start:at], start + 1
                 self.is_sequential = marker in _SEQUENTIAL_FRAMES
+                self.is_progressive = marker == _PROGRESSIVE_FRAME
+                self.is_arithmetic = marker >= _FIRST_ARITHMETIC_FRAME
             elif marker == _RESTARTS:
                 self.has_restarts = any(data[start:at])
             elif marker == _ADOBE and data.startswith(b"Adobe", start):

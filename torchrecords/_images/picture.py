@@ -38,6 +38,10 @@ class Picture(ABC):
         by `reduction`, which is 1, 2, 4 or 8, if that saves it work.
         """
 
+    def labels(self) -> Array:
+        """The stored numbers or palette indices, as (height, width, channels)."""
+        return self.pixels(Box(0, 0, self.height, self.width), None, 1)
+
 
 def require_within_limit(height: int, width: int) -> None:
     if not height or not width:
@@ -56,5 +60,5 @@ def is_installed(module: str) -> bool:
 def require_pillow() -> None:
     if not is_installed("PIL"):
         raise ImportError(
-            "Decoding images needs Pillow. Install torchrecords with its [images] extra."
+            'Decoding images needs Pillow. In the torchrecords folder, run: pip install ".[images]"'
         )

@@ -14,7 +14,7 @@ from .picture import Box, Picture, require_pillow, require_within_limit
 
 
 @contextmanager
-def opened(data: bytes, format: str) -> Iterator[Any]:
+def _opened(data: bytes, format: str) -> Iterator[Any]:
     """A Pillow image. Whatever Pillow raises for bad data becomes a ValueError."""
     from PIL import Image, UnidentifiedImageError
 
@@ -34,26 +34,30 @@ class PillowPicture(Picture):
         self._data, self._format = data, format
         if format == "WEBP":  # Pillow allocates a WebP's canvas as it opens it.
             require_within_limit(*_webp_size(data))
-        with opened(data, format) as image:
+        with _opened(data, format) as image:
             width, height = image.size
         super().__init__(height, width)
 
     def pixels(self, box: Box, channels: int | None, reduction: int) -> Array:
-        with opened(self._data, self._format) as image:
+        with _opened(self._data, self._format) as image:
             if self._format == "GIF":
                 return with_channels(box.cut(_on_black(image)), channels or 3)
             stored = {"1": 1, "L": 1, "RGBA": 4}.get(image.mode, 3)
             return with_channels(box.cut(np.array(image.convert("RGBA"))), channels or stored)
 
+    def labels(self) -> Array:
+        with _opened(self._data, self._format) as image:
+            return np.atleast_3d(np.array(image)).astype(np.uint8)
+
 
 def gif_frames(data: bytes) -> Array:
     """All of them, as (frames, height, width, 3). The limit on pixels is for their sum."""
     require_pillow()
-    with opened(data, "GIF") as image:
+    with _opened(data, "GIF") as image:
         count, (width, height) = image.n_frames, image.size
     require_within_limit(count * height, width)
     frames = np.empty((count, height, width, 3), np.uint8)
-    with opened(data, "GIF") as image:
+    with _opened(data, "GIF") as image:
         for number in range(count):
             image.seek(number)
             frames[number] = _on_black(image)[..., :3]

@@ -54,7 +54,7 @@ class Png(Picture):
         self._chunks = _chunks(data)
 
     def pixels(self, box: Box, channels: int | None, reduction: int) -> Array:
-        samples = box.cut(self._samples())
+        samples = box.cut(self.labels())
         has_alpha = self._type in (_GREY_ALPHA, _RGBA) or bool(self._chunks[b"tRNS"])
         if self._type == _PALETTE:
             channels = channels or (4 if has_alpha else 3)
@@ -67,8 +67,7 @@ class Png(Picture):
             pixels[..., -1] = self._alpha(samples)
         return pixels
 
-    def _samples(self) -> Array:
-        """The stored numbers, as (height, width, samples)."""
+    def labels(self) -> Array:
         count = _SAMPLES[self._type]
         if self._depth < 8:
             samples = self._unpacked("P", f"P;{self._depth}")

@@ -9,6 +9,7 @@ from .arrays import Buffer
 _Code = dict[str, int]  # From each word's bits to its symbol.
 
 _MARKER = re.compile(rb"\xff(?!\0)")
+_END = b"\xff\xd9"
 _AC, _MOST_DC_BITS = 0x10, 14
 
 
@@ -17,20 +18,31 @@ class _IrregularError(Exception):
 
 
 def crop_scan(
-    scan: Buffer, tables: bytes, blocks: bytes, columns: int, units: tuple[int, int, int, int]
+    scan: Buffer,
+    tables: bytes,
+    blocks: bytes,
+    grid: tuple[int, int],
+    units: tuple[int, int, int, int],
 ) -> bytes | None:
     """The entropy-coded data of some of a sequential scan's units, or None if it is irregular.
 
+    Every unit is stepped over, kept or not, and the picture's end marker must follow them. So a
+    scan is irregular under any crop or none, unless a kept DC difference is too large to write.
+
     tables:  the contents of the DHT segments.
     blocks:  two bytes for each block of a unit (an MCU): its component, and its tables' numbers.
-    columns: how many units a row has.
+    grid:    how many rows and columns of units the scan has.
     units:   the top, left, bottom and right of those to keep.
 
     AC coefficients are copied bit for bit. A DC coefficient is stored as a difference from the one
     before, so it is written anew, with its number of bits as a word of four bits.
     """
     top, left, bottom, right = units
-    data = _MARKER.split(bytes(scan), 1)[0].replace(b"\xff\0", b"\xff")
+    whole = bytes(scan)
+    marker = _MARKER.search(whole)
+    if not marker or not whole.startswith(_END, marker.start()):
+        return None
+    data = whole[: marker.start()].replace(b"\xff\0", b"\xff")
     bits, kept, read, written = _Bits(data), [], [0] * 4, [0] * 4
     try:
         codes = dict(_codes(tables))
@@ -38,10 +50,10 @@ def crop_scan(
             (component, codes[ids >> 4], codes[_AC | ids & 15])
             for component, ids in zip(blocks[::2], blocks[1::2], strict=True)
         ]
-        for row, column, (component, dc, ac) in product(range(bottom), range(columns), layout):
+        for row, column, (component, dc, ac) in product(*map(range, grid), layout):
             read[component] += bits.difference(dc)
             coefficients = bits.ac_coefficients(ac)
-            if row >= top and left <= column < right:
+            if top <= row < bottom and left <= column < right:
                 kept += [_dc_bits(read[component] - written[component]), coefficients]
                 written[component] = read[component]
     except (_IrregularError, KeyError):
@@ -55,6 +67,8 @@ def _codes(tables: bytes) -> Iterator[tuple[int, _Code]]:
     while tables:
         name, counts, size = tables[0], tables[1:17], 17 + sum(tables[1:17])
         if name & ~(_AC | 3) or size > min(len(tables), 17 + 256):
+            raise _IrregularError
+        if name < _AC and max(tables[17:size], default=0) > 15:  # libjpeg refuses such a table.
             raise _IrregularError
         code, word, symbols, tables = {}, 0, iter(tables[17:size]), tables[size:]
         for length, count in enumerate(counts, 1):

@@ -16,7 +16,7 @@ def check(data):
     top, left, height, width = (data[1] >> shift & 1 for shift in range(4))
     units = top, left, top + height + 1, left + width + 1
     end = 4 + int.from_bytes(data[2:4], "big")
-    arguments = exact(data[end:]), data[4:end], LAYOUTS[data[0] % 4], 3, units
+    arguments = exact(data[end:]), data[4:end], LAYOUTS[data[0] % 4], (3, 3), units
     assert native.crop_scan(*arguments) == jpeg_scan.crop_scan(*arguments)
 
 

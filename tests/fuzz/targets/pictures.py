@@ -22,15 +22,29 @@ def check(data):
             if height * width > MOST_PIXELS:
                 return
             box = Box(height // 5, width // 3, (height + 2) // 3, (width + 1) // 2)
-            part = decode(picture, channels, element, box)
-            small = decode(picture, channels, element, box, at_least=(1, 2))
-            whole = decode(picture, channels, element)
+            requests = [(box,), (box, (1, 2)), ()]
+            results = [_decoded(picture, channels, element, *request) for request in requests]
     except ValueError as error:
-        assert type(error) is ValueError and str(error).startswith(("the ", "a ", "it "))
+        _require_clause(error)
         return
+    if any(result is None for result in results):
+        assert all(result is None for result in results), "the verdict depends on the crop"
+        return
+    part, small, whole = results
     assert (whole.shape, whole.dtype) == ((height, width, channels or whole.shape[2]), element)
     assert np.array_equal(part, box.cut(whole))
     assert 1 <= small.shape[0] <= box.height and min(2, box.width) <= small.shape[1] <= box.width
+
+
+def _decoded(*arguments):
+    try:
+        return decode(*arguments)
+    except ValueError as error:
+        return _require_clause(error)
+
+
+def _require_clause(error):
+    assert type(error) is ValueError and str(error).startswith(("the ", "a ", "it "))
 
 
 def _with_checksums(data):

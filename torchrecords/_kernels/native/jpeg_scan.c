@@ -7,6 +7,7 @@
 
 enum {
     AC = 0x10, /* In a table's name. */
+    END_OF_PICTURE = 0xd9,
     MOST_DC_BITS = 14,
     MOST_NEW_DC_BYTES = 3,
     SLACK = 512, /* More than a block can take, so that bounds are checked once for each. */
@@ -26,6 +27,8 @@ INLINE bool read_tables(const ScanCrop *crop, Memory *memory) {
         if (name & ~(size_t)(AC | 3) || span_size(rest) < size) return false;
         for (size_t length = 1; length <= 16; length++) size += rest.at[length];
         if (size > span_size(rest) || size > 17 + 256) return false;
+        for (size_t i = 17; i < size && name < AC; i++)
+            if (rest.at[i] > 15) return false;
         Code *code = (name & AC ? memory->ac : memory->dc) + name % 4;
         code->counts = rest.at + 1;
         code->symbols = rest.at + 17;
@@ -160,9 +163,10 @@ INLINE uint8_t *copy_units(ScanCrop crop, const Memory *codes, Span data, uint8_
     Reader reader = {data.at, 0, 63};
     Writer writer = {out, 0, 0};
     int64_t read[MOST_COMPONENTS] = {0}, written[MOST_COMPONENTS] = {0};
-    for (int unit = 0; unit < crop.bottom * crop.columns; unit++) {
+    for (int unit = 0; unit < crop.rows * crop.columns; unit++) {
         int row = unit / crop.columns, column = unit % crop.columns;
-        bool is_kept = row >= crop.top && column >= crop.left && column < crop.right;
+        bool is_kept =
+            row >= crop.top && row < crop.bottom && column >= crop.left && column < crop.right;
         for (const BlockKind *block = crop.blocks; block < crop.blocks + crop.block_count; block++) {
             size_t component = block->component;
             if (!add_difference(&reader, codes->dc + block->tables / 16, read + component))
@@ -192,11 +196,12 @@ static bool copy_past_ff(Span *from, uint8_t **to) {
     return found;
 }
 
-/* In a scan a zero follows each 0xff, and anything else makes that a marker. */
+/* In a scan a zero follows each 0xff, and anything else makes that a marker. Returns NULL unless
+ * the first marker ends the picture. */
 static uint8_t *unescape(Span from, uint8_t *to) {
     while (copy_past_ff(&from, &to))
-        if (from.at == from.end || *from.at++) return to - 1;
-    return to;
+        if (from.at < from.end && *from.at++) return from.at[-1] == END_OF_PICTURE ? to - 1 : NULL;
+    return NULL;
 }
 
 static uint8_t *escape(Span from, uint8_t *to) {
@@ -214,8 +219,8 @@ size_t crop_scan_memory(const ScanCrop *crop) { return sizeof(Memory) + 3 * most
 INLINE Span crop_in(const ScanCrop *crop, Memory *memory) {
     /* `whole` has the scan without its escapes, and in the end the result with them. */
     uint8_t *kept = memory->bytes, *whole = kept + most_unescaped(crop), *kept_end = NULL;
-    if (read_tables(crop, memory)) {
-        uint8_t *whole_end = unescape(crop->scan, whole);
+    uint8_t *whole_end = unescape(crop->scan, whole);
+    if (whole_end && read_tables(crop, memory)) {
         memset(whole_end, 0, SLACK);
         kept_end = copy_units(*crop, memory, (Span){whole, whole_end}, kept);
     }

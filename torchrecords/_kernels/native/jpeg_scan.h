@@ -14,7 +14,7 @@ typedef struct {
     Span scan, tables;
     const BlockKind *blocks;
     size_t block_count;
-    int columns, top, left, bottom, right;
+    int rows, columns, top, left, bottom, right;
 } ScanCrop;
 
 /* How many bytes `memory` must have. */

@@ -6,9 +6,9 @@ static bool fits(const ScanCrop *crop) {
     for (size_t i = 0; i < crop->block_count; i++)
         if (crop->blocks[i].component >= MOST_COMPONENTS) return false;
     return crop->block_count >= 1 && crop->block_count <= MOST_BLOCKS && crop->top >= 0 &&
-           crop->top < crop->bottom && crop->bottom <= MOST_UNITS_ON_A_SIDE && crop->left >= 0 &&
+           crop->top < crop->bottom && crop->bottom <= crop->rows && crop->left >= 0 &&
            crop->left < crop->right && crop->right <= crop->columns &&
-           crop->columns <= MOST_UNITS_ON_A_SIDE;
+           crop->rows <= MOST_UNITS_ON_A_SIDE && crop->columns <= MOST_UNITS_ON_A_SIDE;
 }
 
 static PyObject *cropped(const ScanCrop *crop) {
@@ -30,8 +30,9 @@ static PyObject *py_crop_scan(PyObject *module, PyObject *args) {
     Py_ssize_t tables_size, blocks_size;
     ScanCrop crop;
     /* The tables and the blocks are bytes, which cannot change once they have been checked. */
-    if (!PyArg_ParseTuple(args, "y*y#y#i(iiii)", &scan, &tables, &tables_size, &blocks, &blocks_size,
-                          &crop.columns, &crop.top, &crop.left, &crop.bottom, &crop.right))
+    if (!PyArg_ParseTuple(args, "y*y#y#(ii)(iiii)", &scan, &tables, &tables_size, &blocks, &blocks_size,
+                          &crop.rows, &crop.columns, &crop.top, &crop.left, &crop.bottom,
+                          &crop.right))
         return NULL;
     crop.scan = span_of(&scan);
     crop.tables = (Span){(const uint8_t *)tables, (const uint8_t *)tables + tables_size};
