@@ -11,7 +11,7 @@ import numpy as np
 from .._containers.records import Place
 from .._schemas.columns import interleave, take
 from .._views.protocol import View
-from .._views.rows import Columns, are_alike, locate
+from .._views.rows import Columns, are_alike
 from .._views.stored import Stored
 from .._views.walk import build
 from .tensors import Sample, to_sample
@@ -110,7 +110,7 @@ def opened(sample: Any) -> Any:
 
 def place_of(row: Row) -> Place:
     parsed = _parsed_of(row)
-    return locate(parsed.view, parsed.keys, _number_of(row))
+    return parsed.view.place(parsed.keys, _number_of(row))
 
 
 def unopened_columns(samples: Sequence[Any]) -> Any:

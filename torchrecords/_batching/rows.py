@@ -11,7 +11,6 @@ import torch
 from .._errors import RowError
 from .._schemas.columns import interleave, resolved
 from .._views.rows import Batches, Columns, Joined, Pending, Rows, are_alike
-from .._views.stored import Stored
 from .collate import collate_samples
 from .light import light_rows
 from .tensors import Layout, Sample, is_plain, layout_of, to_batch, to_sample
@@ -19,9 +18,13 @@ from .tensors import Layout, Sample, is_plain, layout_of, to_batch, to_sample
 LEFT_OUT = object()  # In place of a sample for which a map returned None.
 
 
+class EmptyBatchError(ValueError):
+    """A map left every sample of a batch out."""
+
+
 def decoded(rows: Any) -> Any:
     """The rows with nothing left deferred. This runs none of the user's code."""
-    if type(rows) is Columns and isinstance(rows.view, Stored) and not rows.view.defers:
+    if type(rows) is Columns and not rows.view.defers:
         return rows
     if isinstance(rows, Pending):
         return replace(rows, inner=decoded(rows.inner))
@@ -114,7 +117,7 @@ def _kept(rows: Rows) -> list[tuple[int, Any]]:
             f"map returned None for {what}, so this step would be missing on one rank. Leave such "
             "records out beforehand, with select."
         )
-        raise rows.located(RowError(0, problem, ValueError))
+        raise rows.located(RowError(0, problem, EmptyBatchError))
     return kept
 
 

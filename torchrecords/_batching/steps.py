@@ -114,8 +114,7 @@ class Map(_Step):
 
 
 def _generators(seed: int, keys: Keys) -> list[np.random.Generator]:
-    places = zip(keys.epochs.tolist(), keys.numbers.tolist(), strict=True)
-    seeds = (np.random.SeedSequence(seed % 2**64, spawn_key=place) for place in places)
+    seeds = (np.random.SeedSequence(seed, spawn_key=own) for own in keys.seeding())
     return [np.random.Generator(np.random.PCG64(own)) for own in seeds]
 
 

@@ -23,11 +23,11 @@ from .._views.concatenated import Concatenated
 from .._views.mapped import Mapped
 from .._views.packed import Packed
 from .._views.protocol import Keys, View, source_of_variation
-from .._views.rows import Rows, locate
+from .._views.rows import Rows
 from .._views.selected import Selected
 from .._views.spans import Spans
 from .._views.walk import build_within_bytes
-from .advice import Epoch, reader_that_advises, warn_if_parts_would_mix
+from .advice import Epoch, reader_that_advises
 from .indices import checked_numbers, choice_for, one_index, random_parts
 
 _COLUMN_AT_ONCE = 1 << 20
@@ -74,7 +74,7 @@ class RecordDataset(Dataset[Any], ABC):
     def locate(self, index: Any) -> Place:
         """The (path, number in that file, uncompressed offset) of a sample's first record."""
         numbers = checked_numbers([one_index(index)], len(self))
-        return locate(self._as_view(), Keys.of(numbers, self._named_epoch.get()))
+        return self._as_view().place(Keys.of(numbers, self._named_epoch.get()))
 
     def set_epoch(self, epoch: int) -> None:
         """For a stock DataLoader, whose persistent workers it reaches. A stream uses its own."""
@@ -94,7 +94,6 @@ class RecordDataset(Dataset[Any], ABC):
     def split(self, *fractions: float, seed: int = 0) -> tuple["RecordDataset", ...]:
         """Disjoint random parts that cover the dataset, each in stored order."""
         view, parts = view_of(self), random_parts(len(self), fractions, integer("seed", seed, None))
-        warn_if_parts_would_mix(view)
         return tuple(
             Derived(Selected(view, part), f"{self!r}.split({len(part):,} samples)")
             for part in parts
@@ -134,9 +133,10 @@ class RecordDataset(Dataset[Any], ABC):
         if not isinstance(pad, Mapping | None):
             raise TypeError(f"pad must be a dict from a key to its padding, got {pad!r}.")
         layout = {str(key): Batching(True, value) for key, value in (pad or {}).items()}
-        step = Map(fn, None if seed is None else integer("seed", seed, None), layout=layout)
+        seed = None if seed is None else integer("seed", seed, None) % 2**64
+        step = Map(fn, seed, layout=layout)
         name = getattr(fn, "__name__", type(fn).__name__)
-        return Derived(Mapped(view_of(self), step, seed is not None), f"{self!r}.map({name})")
+        return Derived(Mapped(view_of(self), step, seed), f"{self!r}.map({name})")
 
     def pack(
         self, key: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0
@@ -178,7 +178,7 @@ def concat(datasets: Iterable[Dataset[Any]]) -> RecordDataset:
     given = listed(datasets)
     if not given:
         raise ValueError("concat needs at least one dataset.")
-    return Derived(Concatenated(list(map(view_of, given))), f"concat({given!r})")
+    return Derived(Concatenated.of(list(map(view_of, given))), f"concat({given!r})")
 
 
 def listed(datasets: Iterable[Dataset[Any]]) -> list[Dataset[Any]]:
@@ -204,7 +204,7 @@ def view_of(dataset: object) -> View:
         inner = view_of(dataset.dataset)
         view = Selected(inner, choice_for(dataset.indices, len(inner), masks=False))
     elif isinstance(dataset, ConcatDataset):
-        view = Concatenated(list(map(view_of, dataset.datasets)))
+        view = Concatenated.of(list(map(view_of, dataset.datasets)))
     else:
         view = dataset._as_view()  # noqa: SLF001 (as a method, this would be public)
     if len(dataset) > len(view):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import search_sorted
-from .._kernels.arrays import Array, Bytes, Ints, Words, narrowed, offsets_of
+from .._kernels.arrays import Array, Bytes, Ints, Words, distinct, narrowed, offsets_of, runs_of
 from .permutation import make_key, permute
 
 _SPARSE = 32  # With fewer than one in so many, a list of the numbers is smaller than a bitmap.
@@ -27,6 +27,25 @@ class Choice(ABC):
     @abstractmethod
     def identity(self, inner: str) -> str:
         """Given the identity of what is chosen from."""
+
+    def repeats(self, positions: Ints) -> Ints | None:
+        """How many earlier positions have each one's number. None if no number comes twice."""
+        return None
+
+    def count_distinct(self) -> int:
+        return len(self)
+
+    def positions_past(self, edges: Ints) -> Ints:
+        """For a sorted choice: the first position on the other side of each edge from position 0.
+
+        That is the length if there is none. An edge lies just below its number.
+        """
+        lows, highs = np.zeros_like(edges), np.full_like(edges, len(self))
+        for _ in range(len(self).bit_length()):
+            middles = np.minimum((lows + highs) // 2, len(self) - 1)
+            is_past = (self.at(middles) >= edges) != (self.at(np.zeros_like(edges)) >= edges)
+            lows, highs = np.where(is_past, lows, middles + 1), np.where(is_past, middles, highs)
+        return highs
 
 
 def choice_of(indices: Ints, size: int) -> Choice:
@@ -100,6 +119,7 @@ class _Listed(Choice):
     def __init__(self, indices: Ints, is_sorted: bool) -> None:
         self._indices, self.is_sorted = narrowed(indices), is_sorted
         self._digest = hashlib.sha256(indices.astype("<i8").tobytes()).hexdigest()
+        self._repeats: Array | None = None  # Made on first use, and empty if there are none.
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -109,6 +129,18 @@ class _Listed(Choice):
 
     def identity(self, inner: str) -> str:
         return f"select/1 list {self._digest} [{inner}]"
+
+    def repeats(self, positions: Ints) -> Ints | None:
+        if self._repeats is None:
+            order = np.argsort(self._indices, kind="stable")
+            runs = runs_of(self._indices[order])
+            repeats = np.empty(len(self), np.int64)
+            repeats[order] = np.arange(len(self)) - np.repeat(runs[:-1], np.diff(runs))
+            self._repeats = narrowed(repeats if repeats.any() else repeats[:0])
+        return self._repeats[positions].astype(np.int64) if len(self._repeats) else None
+
+    def count_distinct(self) -> int:
+        return len(distinct(self._indices))
 
 
 def _each_byte(value: int) -> np.uint64:

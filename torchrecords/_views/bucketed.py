@@ -10,17 +10,20 @@ from .._schemas.columns import Varying
 from .._schemas.lookup import as_numbers
 from .._schemas.paths import leaves, nested
 from .grouped import Grouped
-from .protocol import Route, View
+from .protocol import Route, Settings, View
 from .reused import Parsed
 from .rows import Batches, Columns, Rows
 
 
 class Bucketed(Grouped):
+    name = "bucket"
+    yields_batches = True
+
     def __init__(self, child: View, key: str | Sequence[str], tokens: int, pad: Any) -> None:
         super().__init__(child, key, tokens, BUCKETS, pad)
 
-    def unsteady(self) -> str:
-        return "bucket"
+    def settings(self, epoch: int) -> Settings:
+        return {**super().settings(epoch), "tokens": self._capacity}
 
     def too_long(self) -> str:
         return "Raise tokens, or leave such records out with select."

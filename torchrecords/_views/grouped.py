@@ -17,7 +17,7 @@ from .._schemas.dtypes import cast
 from .._schemas.lookup import Lookup, Query
 from .._schemas.paths import is_under, name_of
 from .measured import Measured
-from .protocol import Cost, Keys, Renumbering, Route, View
+from .protocol import Cost, Keys, Renumbering, Route, Settings, View
 
 
 class Lengths(NamedTuple):
@@ -30,12 +30,13 @@ class Lengths(NamedTuple):
 
 class Grouped(Renumbering):
     varies = True
+    is_one_to_one = False
 
     def __init__(
         self, child: View, key: str | Sequence[str], capacity: int, method: int, pad: Any
     ) -> None:
         self.children, self._capacity, self._method = (child,), capacity, method
-        self._measured = Measured(child, key, self.unsteady())
+        self._measured = Measured(child, key, self.name)
         stretches, self._digest = self._measured.scan(self._plan, stored_order=True)
         self._groups = Groups([groups for groups, _ in stretches], capacity, method)
         self._tokens = sum(lengths.tokens for _, lengths in stretches)
@@ -49,7 +50,7 @@ class Grouped(Renumbering):
 
     def identity(self, epoch: int) -> str:
         settings = f"{self._capacity} {self._method} {self._digest}"
-        return f"{self.unsteady()}/1 {settings} [{self.children[0].identity(0)}]"
+        return f"{self.name}/1 {settings} [{self.children[0].identity(0)}]"
 
     def cost(self) -> Cost:
         child = self.children[0]
@@ -66,8 +67,11 @@ class Grouped(Renumbering):
     def column(self, query: Query) -> Lookup:
         raise TypeError("Samples that vary with the epoch have no column.")
 
-    @abstractmethod
-    def unsteady(self) -> str: ...
+    def settings(self, epoch: int) -> Settings:
+        return {"view": self.name, "lengths": self._digest}
+
+    def obstacle_to_cutting(self) -> str:
+        return self.name
 
     @abstractmethod
     def too_long(self) -> str:

@@ -14,6 +14,8 @@ from .rows import Columns, Pending, Rows, Step
 class Labelled(View):
     """Adds one number, the same for all, to a view's samples."""
 
+    name = "source_key"
+
     def __init__(self, child: View, key: str, number: int, step: Step) -> None:
         """`step` does the same to one sample, for rows that are not columns."""
         self.children, self._key, self._number, self._step = (child,), key, number, step

@@ -13,15 +13,18 @@ from .._schemas.lookup import InMemory, Lookup, Query
 from .._schemas.paths import find, nested
 from .protocol import Keys, Route, View, descendants
 from .rows import Pending, Rows, Step
-from .stored import Stored
+from .stored import stored_views
 from .walk import build
 
 _BYTES_AT_ONCE = 4 << 20
 _SAMPLES_AT_ONCE = 16_384
+_LAST_BRANCH = 2**32 - 1
 
 
 class Transformed(View):
     """A dataset's `transform=`, which may be set or replaced at any time."""
+
+    name = "transform="
 
     def __init__(self, child: View, current: Callable[[], Step | None]) -> None:
         self.children, self._current = (child,), current
@@ -30,19 +33,36 @@ class Transformed(View):
         step = self._current()
         return parts[0] if step is None else Pending(parts[0], step, route.keys)
 
-    def column(self, query: Query) -> Lookup:
-        return self.children[0].column(query)
+    @property
+    def keeps_to_one_thread(self) -> bool:  # type: ignore[override]
+        return self._current() is not None
 
-    def unsteady(self) -> str | None:
-        return None if self._current() is None else "transform="
+    def obstacle_to_cutting(self) -> str | None:
+        return None if self._current() is None else self.name
 
 
 class Mapped(View):
-    def __init__(self, child: View, step: Step, seeded: bool) -> None:
-        self.children, self.varies, self._step = (child,), seeded, step
+    name = "map"
+    runs_code = True
+
+    def __init__(self, child: View, step: Step, seed: int | None = None) -> None:
+        self.children, self._step = (child,), step
+        self.seed, self.varies = seed, seed is not None
+        namesakes = sum(inner.seed == seed for inner in descendants(child)) if self.varies else 0
+        # Counted down from the top, where no branch of a view beneath can be.
+        self._branch = _LAST_BRANCH - namesakes if namesakes else None
 
     def assemble(self, route: Route, parts: list[Rows]) -> Pending:
-        return Pending(parts[0], self._step, route.keys)
+        keys = route.keys
+        if self._branch:
+            keys = keys.down(keys.numbers, branch=self._branch)
+        return Pending(parts[0], self._step, keys)
+
+    def in_order_1(self) -> View:
+        return _MappedInOrder1(self.children[0].in_order_1(), self._step, self.seed)
+
+    def own_unmapped(self) -> View:
+        return self.children[0].without_maps()
 
     def column(self, query: Query) -> Lookup:
         """One pass, which is not cached: nothing tells whether the function is still the same."""
@@ -66,8 +86,15 @@ class Mapped(View):
             raise query.not_a_column()
         return InMemory(concatenate(pieces))
 
-    def unsteady(self) -> str | None:
+    def obstacle_to_cutting(self) -> str | None:
         return "a seeded map" if self.varies else None
+
+
+class _MappedInOrder1(Mapped):
+    """Its generators follow from the seed, the epoch and the sample's number alone."""
+
+    def assemble(self, route: Route, parts: list[Rows]) -> Pending:
+        return Pending(parts[0], self._step, Keys(route.keys.numbers, route.keys.epochs))
 
 
 def _evened(tree: Any, name: str) -> Any:
@@ -82,15 +109,30 @@ def _evened(tree: Any, name: str) -> Any:
 
 
 def runs_in_order(view: View) -> bool:
-    """Whether a transform keeps all of the user's code on the iterating thread."""
-    return any(isinstance(inner, Transformed) and inner.unsteady() for inner in descendants(view))
+    """Whether all of the user's code has to run on the thread that iterates, in order."""
+    return any(inner.keeps_to_one_thread for inner in descendants(view))
 
 
 def has_map(view: View) -> bool:
-    return any(isinstance(inner, Mapped) for inner in descendants(view))
+    """Whether making a sample calls any of the user's code."""
+    return any(inner.runs_code for inner in descendants(view))
+
+
+def maps_while_reading(view: View) -> bool:
+    """Whether `build` calls the user's code, as it does beneath a view that packs or cuts."""
+    return any(map(has_map, _beneath_cuts(view)))
+
+
+def needs_no_threads(view: View) -> bool:
+    """Whether `build` calls code that has to run on the thread that iterates."""
+    return any(map(runs_in_order, _beneath_cuts(view)))
 
 
 def has_work_for_threads(view: View) -> bool:
     """Whether making a batch from its rows takes much longer than reading them did."""
-    leaves = (inner for inner in descendants(view) if isinstance(inner, Stored))
-    return has_map(view) or any(leaf.defers for leaf in leaves)
+    return has_map(view) or any(stored.defers for stored in stored_views(view))
+
+
+def _beneath_cuts(view: View) -> list[View]:
+    cuts = (inner for inner in descendants(view) if not inner.is_one_to_one)
+    return [child for inner in cuts for child in inner.children]

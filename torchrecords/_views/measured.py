@@ -16,9 +16,8 @@ from .._schemas.columns import Varying, size_of
 from .._schemas.decoder import Path
 from .._schemas.lookup import Query
 from .._schemas.paths import as_varying, find, is_under, leaves, name_of
-from .protocol import Keys, View, require_steady
+from .protocol import Keys, View, require_cuttable
 from .reused import Parsed
-from .rows import locate
 from .walk import build
 
 _T = TypeVar("_T")
@@ -34,7 +33,7 @@ class Measured:
         self.names = [key] if isinstance(key, str) else list(key)
         if not self.names or not all(isinstance(name, str) for name in self.names):
             raise TypeError(f"key must be a feature's name or a list of names, got {key!r}.")
-        require_steady(view, purpose)
+        require_cuttable(view, purpose)
         self._view, self._purpose = view, purpose
         self._lengths = view.column(Query(self.names[0], lengths=True, to_cut=True))
 
@@ -58,7 +57,7 @@ class Measured:
         return [result for result, _ in done], f"{digest:08x}"
 
     def locate(self, number: int) -> Place:
-        return locate(self._view, Keys.of(np.array([number])))
+        return self._view.place(Keys.of(np.array([number])))
 
     def probe(self, numbers: Ints, others: bool) -> tuple[dict[Path, Varying], float]:
         """Reads a few of these samples, so that a wrong key is an error when the view is made.

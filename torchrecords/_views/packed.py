@@ -11,12 +11,14 @@ from .._order.groups import Pieces
 from .._schemas.columns import copy_rows
 from .._schemas.paths import name_of, nested
 from .grouped import Grouped
-from .protocol import Cost, Route, View
+from .protocol import Cost, Route, Settings, View
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
 
 
 class Packed(Grouped):
+    name = "pack"
+
     def __init__(
         self, child: View, key: str | Sequence[str], length: int, split: bool, pad: Any
     ) -> None:
@@ -32,8 +34,8 @@ class Packed(Grouped):
         cost = super().cost()
         return cost._replace(growth=self._growth) if self._reuses else cost
 
-    def unsteady(self) -> str:
-        return "pack"
+    def settings(self, epoch: int) -> Settings:
+        return {**super().settings(epoch), "length": self._capacity, "split": self._method == SPLIT}
 
     def too_long(self) -> str:
         return "Pass split=True to cut such records, or leave them out with select."

@@ -10,9 +10,8 @@ import numpy as np
 from .._containers.records import Place
 from .._kernels.arrays import Ints
 from .._schemas.columns import Column, size_of, take
-from .._schemas.lookup import Lookup, Query
 from .protocol import Keys, Route, View
-from .rows import Rows, locate
+from .rows import Rows
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +36,7 @@ class Parsed(Rows):
         return Parsed(self.column, self.picks[start:stop], self.view, self.keys[start:stop])
 
     def locator(self, row: int) -> Callable[[], Place]:
-        return partial(locate, self.view, self.keys, row)
+        return partial(self.view.place, self.keys, row)
 
     def size(self) -> int:
         return size_of(self.column)
@@ -47,13 +46,13 @@ class Parsed(Rows):
 
 
 class Reused(View):
-    """Its child must be steady. `names` and `others` are as `Rows.columns` takes them."""
+    """Its child is the same in all epochs. `Rows.columns` takes `names` and `others`."""
+
+    name = "reuse"
+    is_reused = True
 
     def __init__(self, child: View, names: Sequence[str], others: bool) -> None:
         self.children, self._names, self._others = (child,), names, others
 
     def assemble(self, route: Route, parts: list[Rows]) -> Parsed:
         return Parsed.of(parts[0], self, route.keys, self._names, self._others)
-
-    def column(self, query: Query) -> Lookup:
-        return self.children[0].column(query)

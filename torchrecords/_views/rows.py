@@ -13,7 +13,16 @@ from .._errors import FeatureError, RowError
 from .._kernels.arrays import Ints
 from .._schemas.columns import Column, between, interleave, signature, size_of
 from .._schemas.paths import find, is_under, leaves, name_of, nested
-from .protocol import Keys, View
+from .keys import Keys
+
+
+class Origin(Protocol):
+    """What rows know of the view that they are samples of."""
+
+    @property
+    def defers(self) -> bool: ...
+
+    def place(self, keys: Keys, row: int = 0) -> Place: ...
 
 
 class Rows(ABC):
@@ -50,7 +59,7 @@ class Columns(Rows):
     """The samples of `view` under `keys`."""
 
     column: Any
-    view: View
+    view: Origin
     keys: Keys
 
     def __len__(self) -> int:
@@ -60,7 +69,7 @@ class Columns(Rows):
         return Columns(between(self.column, start, stop), self.view, self.keys[start:stop])
 
     def locator(self, row: int) -> Callable[[], Place]:
-        return partial(locate, self.view, self.keys, row)
+        return partial(self.view.place, self.keys, row)
 
     def size(self) -> int:
         return size_of(self.column)
@@ -178,7 +187,7 @@ class Batches(Rows):
         raise ValueError("The samples of bucket() are whole batches, which have no columns.")
 
 
-def joined(parts: Sequence[Rows], places: Sequence[Ints], view: View, keys: Keys) -> Rows:
+def joined(parts: Sequence[Rows], places: Sequence[Ints], view: Origin, keys: Keys) -> Rows:
     """One set of columns if the parts allow it, as those are cut into batches far faster."""
     columns = [part.column for part in parts if isinstance(part, Columns)]
     if len(columns) < len(parts) or not are_alike(columns):
@@ -200,19 +209,3 @@ def under(tree: Any, names: Sequence[str]) -> Any:
         for path, value in leaves(tree)
         if any(is_under(name_of(path), name) for name in names)
     )
-
-
-def locate(view: View, keys: Keys, row: int = 0) -> Place:
-    """The first record of one of `keys`."""
-    keys = keys[row : row + 1]
-    while not isinstance(view, Leaf):
-        child, keys = view.route(keys[:1]).requests[0]
-        view = view.children[child]
-    return view.locate(int(keys.numbers[0]))
-
-
-class Leaf(View):
-    """A view whose samples are records."""
-
-    @abstractmethod
-    def locate(self, number: int) -> Place: ...

@@ -1,19 +1,22 @@
 """Some of a view's samples."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Array, Ints, narrowed
+from .._kernels.arrays import Array, Ints, distinct, narrowed
 from .._order.choices import Choice
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
-from .protocol import Cost, Keys, Route, View
+from .protocol import Cost, Keys, Route, Settings, View
 from .routed import Routed
 from .rows import Rows
 
 
 class Selected(View):
+    name = "select"
+
     def __init__(self, child: View, choice: Choice) -> None:
         self.children, self._choice = (child,), choice
 
@@ -26,6 +29,10 @@ class Selected(View):
     def identity(self, epoch: int) -> str:
         return self._choice.identity(self.children[0].identity(epoch))
 
+    def settings(self, epoch: int) -> Settings:
+        chosen = hashlib.sha256(self._choice.identity("").encode()).hexdigest()[:8]
+        return {"view": self.name, "samples": len(self), "chosen": chosen}
+
     def cost(self) -> Cost:
         cost = self.children[0].cost()
         if not cost.grain:
@@ -35,7 +42,8 @@ class Selected(View):
         return cost._replace(sample_bytes=min(spread, max(cost.grain, cost.sample_bytes)))
 
     def route(self, keys: Keys) -> Route:
-        return Route(keys, [(0, Keys(self._choice.at(keys.numbers), keys.epochs))])
+        repeats = self._choice.repeats(keys.numbers) if self.seeds else None
+        return Route(keys, [(0, keys.down(self._choice.at(keys.numbers), branch=repeats))])
 
     def assemble(self, route: Route, parts: list[Rows]) -> Rows:
         return parts[0]
@@ -48,6 +56,15 @@ class Selected(View):
 
     def in_stored_order(self, positions: Ints) -> Ints:
         return self._order[positions].astype(np.int64) if self.is_scattered() else positions
+
+    def edges(self) -> Ints | None:
+        edges = self.children[0].edges()
+        if edges is None or self.is_scattered():
+            return None
+        return distinct(np.r_[0, self._choice.positions_past(edges), len(self)])
+
+    def draws(self) -> None:
+        return None
 
     def strata(self, numbers: Ints, epoch: int) -> Ints | None:
         if self.is_scattered():

@@ -15,7 +15,7 @@ from .._schemas.lookup import Lookup, Query
 from .._schemas.paths import is_under, leaves, name_of, nested
 from .measured import Measured
 from .offsets import Offsets, as_array, bounds, by_name, distance, name_for_each
-from .protocol import Cost, Keys, Renumbering, Route, View
+from .protocol import Cost, Keys, Renumbering, Route, Settings, View
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
 from .walk import build
@@ -34,6 +34,9 @@ class Steps(NamedTuple):
 
 
 class Spans(Renumbering):
+    name = "spans"
+    is_one_to_one = False
+
     def __init__(
         self, child: View, key: str | Sequence[str], offsets: Any, hop: int, pad: bool
     ) -> None:
@@ -64,6 +67,13 @@ class Spans(Renumbering):
     def identity(self, epoch: int) -> str:
         steps = f"{self._first_step} {self._after} {self._hop} {self._digest}"
         return f"spans/1 {steps} [{self.children[0].identity(0)}]"
+
+    def settings(self, epoch: int) -> Settings:
+        steps = {"first step": self._first_step, "last offset": self._after, "hop": self._hop}
+        return {"view": self.name, **steps, "lengths": self._digest}
+
+    def records_cut(self) -> tuple[int, Cost]:
+        return len(self.children[0]), self.cost()
 
     def cost(self) -> Cost:
         child = self.children[0]

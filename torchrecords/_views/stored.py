@@ -1,23 +1,28 @@
 """The view at the bottom of every tree: a source's records, through a decoder."""
 
 from functools import cache
+from typing import TypeGuard
 
 import numpy as np
 
 from .._catalog.source import RecordSource
 from .._containers.records import Place, Records
 from .._errors import RowError
-from .._kernels.arrays import Allocator, new_buffer
+from .._kernels.arrays import Allocator, Ints, new_buffer
 from .._schemas.column_cache import cached_column
 from .._schemas.columns import has_deferred
 from .._schemas.decoder import Decoder
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
-from .protocol import Cost, Keys, Renumbering, Route
-from .rows import Columns, Leaf, Rows
+from .protocol import Cost, Keys, Renumbering, Route, Settings, View, descendants, digest
+from .rows import Columns, Rows
 
 
-class Stored(Renumbering, Leaf):
+class Stored(Renumbering):
+    name = "records"
+    source: RecordSource
+    is_one_to_one = False
+
     def __init__(self, source: RecordSource, decoder: Decoder) -> None:
         self.source, self.decoder = source, decoder
 
@@ -27,17 +32,26 @@ class Stored(Renumbering, Leaf):
     def identity(self, epoch: int) -> str:
         return self.source.identity()
 
+    def settings(self, epoch: int) -> Settings:
+        return {"view": self.name, "records": len(self), "files": digest(self, 0)}
+
+    def edges(self) -> Ints | None:
+        return self.source.edges() if hasattr(self.source, "edges") else None
+
     def cost(self) -> Cost:
         cost = self.source.cost
         return Cost(cost.record_bytes, cost.compressed, cost.remote, cost.grain)
 
     @made_once
-    def defers(self) -> bool:
+    def defers(self) -> bool:  # type: ignore[override]
         """Whether the decoder leaves images for the batch to decode."""
         return has_deferred(self.decoder(Records.of([])))
 
     def locate(self, number: int) -> Place:
         return self.source.locate(number)
+
+    def place(self, keys: Keys, row: int = 0) -> Place:
+        return self.locate(int(keys.numbers[row]))
 
     def read(self, keys: Keys, allocate: Allocator = new_buffer) -> Columns:
         return self.decode(self.source.read(keys.numbers, allocate), keys)
@@ -57,6 +71,15 @@ class Stored(Renumbering, Leaf):
 
     def column(self, query: Query) -> Lookup:
         return cached_column(self.source, self.decoder, query)
+
+
+def is_stored(view: View) -> TypeGuard[Stored]:
+    return view.source is not None
+
+
+def stored_views(view: View) -> list[Stored]:
+    """The views beneath it that read files."""
+    return [inner for inner in descendants(view) if is_stored(inner)]
 
 
 @cache
