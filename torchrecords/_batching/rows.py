@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import repeat
 from typing import Any
 
@@ -15,7 +16,12 @@ from .collate import collate_samples
 from .light import light_rows
 from .tensors import Layout, Sample, is_plain, layout_of, to_batch, to_sample
 
-LEFT_OUT = object()  # In place of a sample for which a map returned None.
+
+class _Mark(Enum):
+    LEFT_OUT = auto()
+
+
+LEFT_OUT = _Mark.LEFT_OUT  # In place of a sample for which a map returned None.
 
 
 class EmptyBatchError(ValueError):
@@ -84,7 +90,7 @@ def batch_of(rows: Rows, collate_fn: Callable[[list[Any]], Any] | None = None) -
         return samples_of(rows)
     if not _has_steps(rows):
         rows = decoded(rows)
-        if (column := _one_column(rows)) is not None:
+        if (column := one_column(rows)) is not None:
             try:
                 return to_batch(column)
             except RowError as error:
@@ -96,6 +102,12 @@ def batch_of(rows: Rows, collate_fn: Callable[[list[Any]], Any] | None = None) -
         return collate_samples(list(samples))
     except RowError as error:
         raise rows.located(error.at(numbers[error.row])) from None
+
+
+def bucket_of(rows: Rows, collate_fn: Callable[[list[Any]], Any]) -> Any:
+    """What `collate_fn` makes of the records of one bucket."""
+    (batches,) = (part for part in _parts(rows) if isinstance(part, Batches))
+    return collate_fn(samples_of(batches.batches[0]))
 
 
 def batches_of(rows: Rows, size: int) -> Iterator[Any]:
@@ -138,11 +150,12 @@ def _are_batches(rows: Rows) -> bool:
     return type(rows) is not Columns and any(isinstance(part, Batches) for part in _parts(rows))
 
 
-def _one_column(rows: Rows) -> Any:
+def one_column(rows: Rows) -> Any:
     if isinstance(rows, Columns):
         return rows.column
-    assert isinstance(rows, Joined)
-    columns = list(map(_one_column, rows.parts))
+    if not isinstance(rows, Joined):
+        return None
+    columns = list(map(one_column, rows.parts))
     if not columns or any(column is None for column in columns) or not are_alike(columns):
         return None
     return interleave(columns, rows.places)
