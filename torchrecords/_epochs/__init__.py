@@ -1,0 +1,1 @@
+"""Which epoch a read belongs to, whoever asks and in whichever process."""

@@ -1,0 +1,1 @@
+"""What each loader and trainer needs, a file each. None imports the library that it is for."""
