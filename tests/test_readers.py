@@ -83,7 +83,7 @@ def test_another_process_is_pointed_to_the_stream(files):
 
 @pytest.mark.parametrize("taken", [0, 1, 2, 1500, 3000, 3001])
 @pytest.mark.parametrize(
-    "make", [tr.TFRecordReader, lambda files: tr.FixedLengthRecordReader(files, 20)]
+    "make", [tr.TFRecordReader, lambda files: tr.FixedLengthRecordReader(files, 20, header_bytes=0)]
 )
 def test_a_state_restores_the_position_and_the_counters(files, make, taken):
     first, second = make(files), make(files)

@@ -74,6 +74,11 @@ def at_record(error: _Error, record: int, offset: int) -> _Error:
     return type(error)(error._problem, error.path, record, offset)  # noqa: SLF001 (kept out of the API)
 
 
+def without_path(error: RecordError) -> str:
+    """The message, for a report that has named the file already."""
+    return str(error).removeprefix(f"{printable(error.path or '')}: ")
+
+
 class RowError(Exception):
     """A fault in one row of a batch, from a layer that does not know where the row came from."""
 
@@ -87,6 +92,8 @@ class RowError(Exception):
 
     def placed(self, place: tuple[str, int, int] | None) -> Exception:
         """The error for the user, given the row's file, record and offset."""
+        hint = getattr(place, "hint", "")
+        problem = f"{hint}: {self.problem}" if hint else self.problem
         if issubclass(self.kind, RecordError):
-            return self.kind(self.problem, *(place or ()))
-        return self.kind(str(RecordError(self.problem, *(place or ()))))
+            return self.kind(problem, *(place or ()))
+        return self.kind(str(RecordError(problem, *(place or ()))))

@@ -98,7 +98,7 @@ def test_values_of_another_width_in_one_file_are_an_error(data, capsys):
 def test_fixed_length_records_are_refused(data, capsys):
     with pytest.raises(SystemExit):
         index(data, "--record-bytes", 1, *BOTH)
-    assert "are for Examples" in capsys.readouterr().err
+    assert "have no features" in capsys.readouterr().err
 
 
 def test_ranks_share_the_work_although_some_have_no_value_or_no_file(data, monkeypatch, reads):

@@ -244,8 +244,8 @@ def test_a_missing_codec_names_the_extra(tmp_path, monkeypatch):
 
 
 def test_random_reads_of_chunks_too_large_to_keep_are_warned_of_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("torchrecords._catalog.decoded._MOST_BYTES", 0)
-    monkeypatch.setattr("torchrecords._catalog.array_record._WASTE_WORTH_A_WARNING", 200_000)
+    monkeypatch.setattr("torchrecords._containers.decoded._MOST_BYTES", 0)
+    monkeypatch.setattr("torchrecords._containers.decoded._WASTE_WORTH_A_WARNING", 200_000)
     dataset = tr.ArrayRecordDataset(numbered(tmp_path, "group_size:100"), ID)
     with warnings.catch_warnings(record=True) as told:
         warnings.simplefilter("always")

@@ -10,7 +10,16 @@ import pytest
 
 import torchrecords as tr
 from tests.compressors import SEQUENTIAL
-from tests.support import COMPRESS, everything, example, framed, ids, noise, open_numbered
+from tests.support import (
+    COMPRESS,
+    everything,
+    example,
+    framed,
+    ids,
+    noise,
+    open_numbered,
+    source_of,
+)
 from torchrecords._cli import main
 
 RECORDS = [noise(size, seed) for seed, size in enumerate([5, 0, 300_000, *[700] * 200])]
@@ -40,7 +49,7 @@ def test_a_dataset_reads_through_one_plain_copy(saved, copies, codec, scans):
         dataset = tr.TFRecordDataset(path, compression_type=name, cache_dir=copies)
         assert dataset.read_batch(order) == [RECORDS[number] for number in order]
     assert dataset.locate(2) == (str(path), 2, 37)
-    assert [copy.read_bytes() for copy in copies.iterdir()] == [framed(*RECORDS)]
+    assert source_of(dataset).meter.inflated == 0  # The first dataset left it in the cache.
     assert scans == ["data"]
 
 

@@ -1,5 +1,4 @@
 import struct
-import warnings
 
 import numpy as np
 import pytest
@@ -83,16 +82,21 @@ def test_a_partial_record_names_its_place_and_the_way_out(dataset):
         dataset(bytes(10), 4, header_bytes=1)
 
 
-@pytest.mark.parametrize("magic", [b"\x1f\x8b\x08", b"\x78\x9c", b"\x78\x01", b"\x08\x1d"])
+@pytest.mark.parametrize("magic", [b"\x78\x9c", b"\x78\x01", b"\x08\x1d"])
 @pytest.mark.parametrize("compression_type", ["auto", None])
 def test_plain_data_that_starts_with_a_magic_reads_as_plain(tmp_path, magic, compression_type):
     for seed in range(30):
         data = magic + np.random.default_rng(seed).bytes(4000 - len(magic))
         (path := tmp_path / str(seed)).write_bytes(data)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore" if compression_type else "error")
-            records = tr.FixedLengthRecordDataset(path, 100, compression_type=compression_type)
+        records = tr.FixedLengthRecordDataset(path, 100, compression_type=compression_type)
         assert b"".join(everything(records)) == data
+
+
+def test_gzip_that_does_not_inflate_is_read_as_plain_only_on_request(dataset):
+    data = b"\x1f\x8b\x08" + bytes(7) + b"\x07" * 10
+    with pytest.raises(tr.CorruptRecordError, match="compression_type=None"):
+        dataset(data, 4)
+    assert b"".join(everything(dataset(data, 4, compression_type=None))) == data
 
 
 def test_plain_compressed_and_empty_files_mix(tmp_path):

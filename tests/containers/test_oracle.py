@@ -47,9 +47,10 @@ def dataset_and_reader(case, auto=False, **extra):
             lambda: tr.TFRecordDataset(path, compression_type=compression, **extra),
             lambda: tr.TFRecordReader(path, compression_type=compression),
         )
+    dropping = {"drop_remainder": extra.get("drop_remainder", False)}
     return (
         lambda: tr.FixedLengthRecordDataset(path, **options, compression_type=compression, **extra),
-        lambda: tr.FixedLengthRecordReader(path, **options, encoding=compression),
+        lambda: tr.FixedLengthRecordReader(path, **options, encoding=compression, **dropping),
     )
 
 
@@ -85,16 +86,16 @@ def test_damage_and_wrong_options_are_reported(case, kernels):
         assert caught.value.path == str(ORACLE / case["file"])
         assert caught.value.offset is not None
     if case["id"].startswith(PARTIAL):
-        with pytest.warns(UserWarning, match="partial record"):
-            assert_matches([value for _, value in reader()], case["reader"])
-        assert_matches(
-            everything(dataset_and_reader(case, drop_remainder=True)[0]()), case["reader"]
-        )
-        return
+        lenient_dataset, lenient_reader = dataset_and_reader(case, drop_remainder=True)
+        assert_matches(everything(lenient_dataset()), case["reader"])
+        assert_matches([value for _, value in lenient_reader()], case["reader"])
     delivered = []
     with pytest.raises((tr.CorruptRecordError, ValueError)):
         delivered.extend(value for _, value in reader())
-    if case["kind"] == "tfrecord" and case["condition"] == "damaged":
+    if case["id"].startswith(PARTIAL) or (case["kind"], case["condition"]) == (
+        "tfrecord",
+        "damaged",
+    ):
         assert_matches(delivered[: case["reader"]["count"]], case["reader"])
 
 

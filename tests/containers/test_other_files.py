@@ -81,9 +81,18 @@ def test_an_npy_file_that_would_be_misread_is_refused(saved, data, words):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 @pytest.mark.parametrize("header_bytes", [0, 64])
-def test_an_npy_header_that_is_read_as_data_is_warned_of(saved, compress, header_bytes):
-    with pytest.warns(UserWarning, match='header of 128 bytes.*header_bytes="npy"'):
-        tr.FixedLengthRecordDataset(saved(compress(npy(TOKENS))), 64, header_bytes=header_bytes)
+def test_an_npy_header_is_never_read_as_data(saved, compress, header_bytes):
+    path = saved(compress(npy(TOKENS)))
+    assert b"".join(everything(tr.FixedLengthRecordDataset(path, 64))) == TOKENS.tobytes()
+    assert b"".join(row for _, row in tr.FixedLengthRecordReader(path, 64)) == TOKENS.tobytes()
+    with pytest.raises(tr.CorruptRecordError, match=r"header of 128 bytes.*Leave header_bytes out"):
+        tr.FixedLengthRecordDataset(path, 64, header_bytes=header_bytes)
+
+
+def test_an_npy_header_is_skipped_under_a_manifest_too(saved):
+    files = [saved(npy(TOKENS), "a.npy"), saved(TOKENS.tobytes(), "b.bin")]
+    tr.build_index(files, fixed_length=True, manifest="all")
+    assert plain(everything(tr.FixedLengthRecordDataset("all", dtype="<i4"))) == [*range(64)] * 2
 
 
 @pytest.mark.filterwarnings("error")
@@ -105,15 +114,23 @@ def test_an_idx_file_is_named_with_a_call_that_reads_it(saved, compress, opened)
     assert plain(eval(f"tr.{call}", {"tr": tr, "files": files})[4]) == [[16, 17], [18, 19]]
 
 
-def test_an_idx_header_that_is_read_as_data_is_warned_of(saved):
-    with pytest.warns(UserWarning, match="header_bytes=16"):
-        tr.FixedLengthRecordDataset(saved(IDX), 4)
-
-
-def test_another_format_whose_size_happens_to_fit_is_warned_of(saved):
-    np.savez("tokens.npz", TOKENS)
-    with pytest.warns(UserWarning, match="looks like a ZIP archive"):
-        tr.FixedLengthRecordDataset("tokens.npz", 1)
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (IDX, "header_bytes=16"),
+        (b"PK\3\4" + bytes(60), "a ZIP archive"),
+        (framed(bytes(16)), "TFRecordDataset"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_format_is_read_as_fixed_length_records_only_on_request(
+    saved, compress, data, words
+):
+    path = saved(compress(data))
+    with pytest.raises(tr.CorruptRecordError, match=f"{words}.*header_bytes=0"):
+        tr.FixedLengthRecordDataset(path, 4)
+    assert b"".join(everything(tr.FixedLengthRecordDataset(path, 4, header_bytes=0))) == data
 
 
 @pytest.mark.parametrize("label", [0, 3])

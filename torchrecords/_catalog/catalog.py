@@ -1,4 +1,4 @@
-"""What is known of a data set's files without opening them."""
+"""What is known of a dataset's files without opening them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.arrays import Ints
-from .._storage.location import Location
+from .._storage import Location
 from .source import SourceFile
 
 
@@ -49,11 +49,11 @@ class Catalog(ABC):
 
     @abstractmethod
     def compressed(self) -> Ints:
-        """The numbers of the files that are."""
+        """Indices of the compressed files."""
 
     @abstractmethod
     def remote(self) -> Ints:
-        """The numbers of the files that are."""
+        """Indices of the files that are in a store or on the web."""
 
 
 class OpenedCatalog(Catalog):

@@ -3,27 +3,24 @@
 import warnings
 from collections.abc import Sequence
 
-from .._codecs.checkpoints import CUT_SHORT
-from .._containers.array_record import Directory
+from .._containers.contents import Contents, FaultKind, OpenFile
 from .._errors import printable
-from .._index.scan import OTHER_FORMAT
-from .opening import Shard
+from .scanning import NOT_CLOSED
 
 _MOST_LISTED = 5
 
 
-def warn_of_damage(shards: Sequence[Shard]) -> None:
+def warn_of_damage(files: Sequence[OpenFile]) -> None:
     records = size = 0
     places = []
-    for shard in shards:
-        damage, fault = _left_out(shard)
+    for file in files:
+        damage, fault = file.contents.damage, file.contents.fault
         if not damage and not fault:
             continue
-        notes = _notes(damage, printable(fault), shard.records)
-        places.append(f"{printable(shard.file.name)} ({'; '.join(notes)})")
-        if not fault.startswith(OTHER_FORMAT):
+        places.append(printable(f"{file.name} ({'; '.join(_notes(file.contents))})"))
+        if not fault or fault.kind is not FaultKind.OTHER_FORMAT:
             records += len(damage)
-            size += sum(end - start for start, end in damage)
+            size += sum(end - start for start, end, _ in damage)
     if not places:
         return
     where = ", ".join(places[:_MOST_LISTED])
@@ -37,25 +34,17 @@ def warn_of_damage(shards: Sequence[Shard]) -> None:
     warnings.warn(f"{what}. `torchrecords verify` says more.", stacklevel=4)
 
 
-def _left_out(shard: Shard) -> tuple[list[list[int]], str]:
-    """The damaged ranges, and what is wrong with the file as a whole."""
-    if isinstance(shard.directory, Directory):
-        return shard.directory.damage, shard.directory.fault
-    if shard.index and shard.index.summary.checked:
-        return shard.index.damage.tolist(), shard.index.summary.fault
-    return [], ""
-
-
-def _notes(damage: list[list[int]], fault: str, records: int) -> list[str]:
-    if fault.startswith(OTHER_FORMAT):
-        return [f"no TFRecord file: {fault}"]
-    notes = [f"bytes {start:,} to {end:,}" for start, end in damage[:_MOST_LISTED]]
+def _notes(contents: Contents) -> list[str]:
+    damage, fault = contents.damage, contents.fault
+    if fault and fault.kind is FaultKind.OTHER_FORMAT:
+        return [f"of another format: {fault.text}"]
+    notes = [f"bytes {start:,} to {end:,}" for start, end, _ in damage[:_MOST_LISTED]]
     if len(damage) > _MOST_LISTED:
         notes.append("and more")
-    if not records:
-        notes.append(f"no sound record at all: {fault}" if fault else "no sound record at all")
-    elif fault.endswith(CUT_SHORT) and not damage:
-        notes.append(f"{fault}, as when a file was flushed but not closed")
+    if not contents.records:
+        notes.append(f"no sound record at all: {fault.text}" if fault else "no sound record at all")
+    elif fault and fault.kind is FaultKind.UNFINISHED and not damage:
+        notes.append(f"{fault.text}, {NOT_CLOSED}")
     elif fault:
-        notes.append(f"{fault}, so whatever came after is lost")
+        notes.append(f"{fault.text}, so whatever came after is lost")
     return notes

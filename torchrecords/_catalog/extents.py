@@ -9,15 +9,19 @@ import mmap
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
-from .._containers.base import Format
+from .._containers.base import Container
+from .._containers.ranges import RangeContainer
+from .._containers.records import Records
+from .._containers.request import Request
+from .._errors import RowError
 from .._kernels import read_ranges
-from .._kernels.arrays import Array, Bytes, Ints
-from .._storage.base import Ranges
-from .._storage.local import LocalFile
-from .._storage.mapping import OverwrittenError, reading
+from .._kernels.arrays import Allocator, Array, Bytes, Ints, offsets_of
+from .._platform import open_for_reading
+from .._storage import LocalFile, OverwrittenError, Ranges, reading
 from .catalog import Catalog
 from .opening import Shard
 
@@ -26,18 +30,22 @@ _OPEN_AT_ONCE = 24
 
 
 class ExtentTable:
-    def __init__(self, catalog: Catalog, format: Format, firsts: Ints) -> None:
-        self._catalog, self._format, self._firsts = catalog, format, firsts
+    def __init__(self, catalog: Catalog, container: RangeContainer, firsts: Ints) -> None:
+        self._catalog, self._container, self._firsts = catalog, container, firsts
         self._starts = _shared_zeros(firsts[-1], np.int64)
         self._sizes = _shared_zeros(firsts[-1], np.uint32)
         self._stamps = _shared_zeros(2 * len(catalog.counts), np.int64).reshape(-1, 2)
         self._known = _shared_zeros(len(catalog.counts), np.bool_)
         self._adding: dict[int, threading.Lock] = {}  # By process: a fork could inherit one held.
 
-    @staticmethod
-    def suits(catalog: Catalog) -> bool:
-        is_small = len(catalog.counts) >= _FEWEST_FILES and catalog.counts.sum() <= _MOST_RECORDS
-        return bool(is_small) and not len(catalog.remote()) and not len(catalog.compressed())
+    @classmethod
+    def if_it_pays(
+        cls, catalog: Catalog, container: Container, firsts: Ints
+    ) -> "ExtentTable | None":
+        are_small = len(catalog.counts) >= _FEWEST_FILES and firsts[-1] <= _MOST_RECORDS
+        if not are_small or len(catalog.remote()) or len(catalog.compressed()):
+            return None
+        return cls(catalog, container, firsts) if isinstance(container, RangeContainer) else None
 
     def add_unknown(self, files: list[int], open_file: Callable[[int], Shard]) -> bool:
         """False if an index is in doubt."""
@@ -55,7 +63,7 @@ class ExtentTable:
         numbers = np.arange(shard.records)
         try:
             with reading(shard.mapped):
-                starts, sizes = self._format.extents([shard.directory], 0 * numbers, numbers)
+                starts, sizes = self._container.extents([shard.directory], 0 * numbers, numbers)
         except OverwrittenError:
             return False
         if ((starts < 0) | (sizes >> 32 != 0) | (starts > shard.file.size - sizes)).any():
@@ -65,13 +73,30 @@ class ExtentTable:
         self._known[file] = True  # Last, as other threads and processes are looking.
         return True
 
-    def forget(self, files: list[int]) -> None:
-        self._known[files] = False
+    def sizes(self, numbers: Ints) -> Ints:
+        return self._sizes[numbers].astype(np.int64)
 
-    def extents(self, numbers: Ints) -> tuple[Ints, Ints]:
-        return self._starts[numbers], self._sizes[numbers].astype(np.int64)
+    def read(
+        self,
+        numbers: Ints,
+        request: Request,
+        allocate: Allocator,
+        open_file: Callable[[int], Shard],
+    ) -> Records | None:
+        """None where the files have to be opened, if only to say what is wrong with them."""
+        if not self.add_unknown(request.files, open_file):
+            return None
+        starts, sizes = self._starts[numbers], self.sizes(numbers)
+        offsets = offsets_of(sizes)
+        buffer, targets = allocate(int(offsets[-1])), offsets[:-1]
+        ranges = Ranges(request.which, *map(request.as_read, (starts, sizes, targets)))
+        if self._fill(request.files, ranges, buffer):
+            with suppress(RowError):
+                return self._container.unwrap(buffer, targets, sizes)
+        self._known[request.files] = False
+        return None
 
-    def read(self, files: list[int], ranges: Ranges, out: Bytes) -> bool:
+    def _fill(self, files: list[int], ranges: Ranges, out: Bytes) -> bool:
         """False if any of the files is not as it was, or cannot be read."""
         table = np.empty((len(files), 3), np.int64)
         table[:, 1:] = self._stamps[files]
@@ -81,7 +106,7 @@ class ExtentTable:
             some, descriptors = slice(first, first + _OPEN_AT_ONCE), []
             try:
                 for path in map(self._catalog.local_path, files[some]):
-                    descriptors.append(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+                    descriptors.append(open_for_reading(path))
                 table[some, 0] = descriptors
                 failed, _ = read_ranges(table[some], *ranges.between(*cuts[step : step + 2]), out)
             except OSError:

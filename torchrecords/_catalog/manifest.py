@@ -2,19 +2,15 @@
 
 import hashlib
 import os
+import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, overload
 
-from .._containers.base import Format
 from .._errors import CorruptRecordError, StaleIndexError, printable
-from .._storage.access import read_whole
-from .._storage.listing import Files, locate_files
-from .._storage.location import Location, StorageOptions, is_url, spelled, split_url
-from .._storage.once import made_once
-from .._storage.remote import describe
-from .._storage.remote_file import RemoteFile
+from .._platform import with_forward_slashes
+from .._storage import Location, describe, is_url, made_once, read_head, read_whole, split_url
 from .manifest_file import MAGIC, MAX_BYTES, ManifestFile, UnusableManifestError
 
 
@@ -105,12 +101,14 @@ def home_of(manifest: Location) -> str:
 def listed_name(file: Location, manifest: Location) -> str:
     """How a manifest at that place names the file."""
     if not file.remote and not manifest.remote:
-        return os.path.relpath(file.address, os.path.dirname(manifest.address))
+        return with_forward_slashes(
+            os.path.relpath(file.address, os.path.dirname(manifest.address))
+        )
     if not manifest.remote and file.name == file.address:
         return file.address
     if file.remote and manifest.remote and _store_of(file) == _store_of(manifest):
-        folder = os.path.dirname(split_url(manifest.address).path)
-        return os.path.relpath(split_url(file.address).path or "/", folder or "/")
+        folder = posixpath.dirname(split_url(manifest.address).path)
+        return posixpath.relpath(split_url(file.address).path or "/", folder or "/")
     raise ValueError(
         f"{printable(manifest.name)} cannot list {printable(file.name)}. A manifest holds no "
         "credentials and no query, and a remote one lists only its own bucket or host. Write it "
@@ -127,33 +125,14 @@ def is_manifest(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def locate_shards(files: Files, options: StorageOptions, format: Format) -> Sequence[Location]:
-    """The files of a manifest that is named outright and alone; else those that `files` names."""
-    given = [files] if isinstance(files, str | bytes | os.PathLike) else files
-    given = given if isinstance(given, set | frozenset) else list(given)
-    locations = locate_files(
-        given, options, lambda name, head: is_manifest(head) or format.is_stray(name, head)
-    )
-    if len(locations) == 1 and locations == [Location.of(spelled(path), options) for path in given]:
-        with suppress(FileNotFoundError):  # Opening it as data says so best.
-            if (size := _size_if_manifest(locations[0])) is not None:
-                return _load(locations[0], size)
-    return locations
-
-
-def _size_if_manifest(location: Location) -> int | None:
+def manifest_at(location: Location) -> Manifest | None:
+    """None if the file is something else."""
     if location.remote:
-        status = location.status or describe(location)
-        head = RemoteFile(location, status, "unknown").read(0, len(MAGIC))
-        return status.size if is_manifest(head) else None
-    if not os.path.isfile(location.address):  # Reading from a pipe would wait.
+        location = replace(location, status=location.status or describe(location))
+    if not is_manifest(read_head(location, len(MAGIC))):
         return None
-    with open(location.address, "rb", buffering=0) as file:
-        return os.path.getsize(location.address) if is_manifest(file.read(len(MAGIC))) else None
-
-
-def _load(location: Location, size: int) -> Manifest:
-    if size > MAX_BYTES:
+    size = location.status.size if location.status else os.path.getsize(location.address)
+    if size and size > MAX_BYTES:
         raise CorruptRecordError(
             f"the manifest has {size:,} bytes, and the limit is {MAX_BYTES:,}. Write several, and "
             "concat their datasets.",

@@ -4,23 +4,22 @@ import json
 import os
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from .._codecs.compression import CODECS
+from .._containers.recognition import container_named
 from .._kernels.arrays import Array, Ints
 from .._kernels.crc import crc32c
-from .._kernels.frames import FRAMING
-from .._storage.location import is_url
+from .._storage import is_url
 from .catalog import Entry
 
 MAGIC = b"\x89TRMANIF"
 VERSION = 1
 MAX_BYTES = 1 << 30
-TFRECORD, ARRAY_RECORD, FIXED_LENGTH = "TFRecord", "ArrayRecord", "fixed-length"
 
 _PREAMBLE = struct.Struct("<8sIII")  # Magic, version, the header's size, the CRC of what follows.
 _MAX_HEADER = 64 << 10
@@ -48,6 +47,7 @@ class Header:
     checked: bool  # Whether damaged records were left out of the counts.
     compressions: list[str]
     home: str  # A hash of the URL of the folder that it was written to, or "".
+    notes: list[str]  # What a format has to know of all its files. Stored only if there are any.
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,16 @@ class Listed:
     npy_header: int = 0
 
 
-def encode_manifest(format: str, checked: bool, home: str, files: Sequence[Listed]) -> bytes:
+def encode_manifest(
+    format: str, checked: bool, home: str, files: Sequence[Listed], notes: Collection[str] = ()
+) -> bytes:
     compressions = sorted({file.entry.compression for file in files})
-    header = json.dumps(asdict(Header(len(files), format, checked, compressions, home))).encode()
+    about = asdict(Header(len(files), format, checked, compressions, home, sorted(notes)))
+    header = json.dumps(
+        {key: value for key, value in about.items() if notes or key != "notes"}
+    ).encode()
+    if len(header) > _MAX_HEADER:
+        raise ValueError("The files have too many columns for a manifest. Open them without one.")
     rows = np.zeros(len(files), _ROW)
     for field in ("size", "plain_size", "records"):
         rows[field] = [getattr(file.entry, field) for file in files]
@@ -132,8 +139,9 @@ class ManifestFile:
             )
         _require(rows["compression"].max() < len(self.header.compressions), "bad compression")
         _require((rows["npy_header"] <= rows["plain_size"]).all(), "bad npy_header")
-        if self.header.format == TFRECORD:
-            _require((rows["records"] <= rows["plain_size"] // FRAMING).all(), "bad records")
+        container = container_named(self.header.format)
+        if least := container and container.least_record_bytes:
+            _require((rows["records"] <= rows["plain_size"] // least).all(), "bad records")
         is_plain = np.ones(len(rows), bool)
         is_plain[self.compressed()] = False
         _require((rows["size"] == rows["plain_size"])[is_plain].all(), "bad plain_size")
@@ -142,14 +150,15 @@ class ManifestFile:
 
 def _parse_header(text: bytes) -> Header:
     try:
-        found: dict[str, Any] = json.loads(text)
+        found: dict[str, Any] = {"notes": [], **json.loads(text)}
         header = Header(**{field.name: found[field.name] for field in fields(Header)})
     except (ValueError, TypeError, LookupError, RecursionError):
         raise UnusableManifestError(f"the manifest is damaged: bad header. {_DAMAGED}") from None
     kinds = [type(value) for value in vars(header).values()]
-    _require(kinds == [int, str, bool, list, str], "bad header")
+    _require(kinds == [int, str, bool, list, str, list], "bad header")
+    _require(all(type(note) is str for note in header.notes), "bad notes")
     unknown = [name for name in header.compressions if name not in ("", *CODECS)]
-    if header.format not in (TFRECORD, ARRAY_RECORD, FIXED_LENGTH) or unknown:
+    if not container_named(header.format) or unknown:
         raise UnusableManifestError(
             "the manifest names a format or a codec that this release lacks. Upgrade torchrecords."
         )

@@ -1,44 +1,44 @@
 """One data file made ready to read: its compression, its index, and its plain bytes."""
 
-import os
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from .._codecs.compression import AUTO, CODECS, needs_plain_copy, no_plain_copy
 from .._codecs.inflated import Inflated, Meter
-from .._containers.base import Contents, Format
-from .._containers.tfrecord import TFRecordFormat
-from .._errors import printable
-from .._index.file import Index
-from .._index.scan import Report, scan_file, unwatched
-from .._index.store import IndexSlot, private_name
-from .._storage.access import as_listed, open_file, unlike_its_manifest
-from .._storage.base import Storage, StoredFile, changed
-from .._storage.cache import Cache
-from .._storage.cached import Cached, open_sampled_once
-from .._storage.copies import PlainCopy, downloaded, find_copy, write_copy
-from .._storage.location import Location, Status
-from .._storage.mapping import MappedFile
-from .._storage.remote_file import RemoteFile
-from .._storage.transfer import require_same
+from .._containers.base import Container
+from .._containers.contents import OpenFile, Opening
+from .._containers.recognition import companion_of, other_format
+from .._errors import CorruptRecordError, printable
+from .._storage import (
+    Known,
+    Location,
+    MappedFile,
+    Storage,
+    StorageSettings,
+    StoredFile,
+    changed,
+    open_file,
+    ready_to_read,
+    unlike_its_manifest,
+)
 from .catalog import Entry
+from .index_file import Index
+from .index_store import IndexSlot
 from .manifest import is_manifest
+from .scanning import Report, scan_file, unwatched
+from .sidecars import Sidecar, digest
 
 
 @dataclass(frozen=True, slots=True)
-class Shard:
-    file: StoredFile
-    storage: Storage  # The plain bytes.
-    index: Index | None  # Plain fixed-length files need none.
-    records: int
-    directory: Any = None  # What the format needs to find them.
+class Shard(OpenFile):
+    """An open file, with what the catalog needs to check it and to open it again."""
 
-    @property
-    def mapped(self) -> list[MappedFile]:
-        return self.index.files if self.index else []
+    file: StoredFile
+    fingerprint: str  # That of `file`, or of the pair that it belongs to.
+    index: Index | None
+    mapped: Sequence[MappedFile]  # What its directory may point into: read that inside `reading`.
 
     @property
     def entry(self) -> Entry:
@@ -46,150 +46,118 @@ class Shard:
         plain_size = summary.plain_size if summary else file.size
         compression = summary.compression if summary else ""
         return Entry(
-            file.size, plain_size, self.records, compression, file.fingerprint, file.version
+            file.size, plain_size, self.records, compression, self.fingerprint, file.version
         )
 
     def may_be_mended(self) -> bool:
-        """After a failed read: whether the index or a local copy may be at fault, not the data."""
-        cached = [part for part in (self.file, self.storage) if isinstance(part, Cached)]
-        for part in cached:  # Its bytes may have been damaged on their way to the cache.
-            part.discard()
-        if isinstance(self.storage, PlainCopy) and not self.storage.is_sound():
-            return True
-        return bool(cached) or (self.index is not None and not self.index.is_sound())
+        """After a failed read: whether the index or the cache may be at fault, not the data."""
+        was_cached = self.storage.discard_cached()
+        return was_cached or (self.index is not None and not self.index.is_sound())
 
 
 @dataclass(frozen=True)
 class Opener:
-    """The options that every file of a data set is opened with."""
+    """The options that every file of a dataset is opened with."""
 
-    format: Format
+    container: Container
+    settings: StorageSettings = field(default_factory=StorageSettings)
     compression: str = AUTO
-    index_dir: Location | None = None
-    cache_dir: str | None = None
-    mmap: bool = False
-    cache_bytes: int | None = None
     at_random: bool = False  # Datasets read out of order.
-    cache: Cache | None = None  # A table makes it, once it knows its files.
-
-    @property
-    def makes_copies(self) -> bool:
-        return self.cache_dir is not None and self.cache_bytes is None
 
     @property
     def layout(self) -> str:
         """The options that decide what a file's records are."""
-        return f"{self.format.index_kind('')} {list(self.format.layout().values())}"
-
-    def slot(self, file: StoredFile, compression: str | None = None) -> IndexSlot | None:
-        """Where the file's index belongs, if it needs one."""
-        if compression is None:
-            if is_manifest(file.head):
-                raise ValueError(
-                    f"{printable(file.name)} is a manifest. Pass it alone and by its name, or "
-                    "leave it out. To join several, concat their datasets."
-                )
-            compression = self.format.compression_of(file, self.compression)
-        kind = self.format.index_kind(compression)
-        return IndexSlot(file, compression, kind, self.index_dir) if kind else None
-
-    def contents(self, file: StoredFile, index: Index | None) -> Contents:
-        if index:
-            return self.format.contents(plain_bytes(file, index), b"", index.listed)
-        return self.format.contents(file, file.head, Contents(0))
-
-    def count(self, file: StoredFile, index: Index | None) -> int:
-        return self.contents(file, index).records
-
-    def require_readable(self, name: str, compression: str) -> None:
-        if self.at_random and not self.cache_dir and needs_plain_copy(compression):
-            raise no_plain_copy(name, compression)
+        return f"{self.container.index_kind('')} {list(self.container.layout().values())}"
 
     def open(self, location: Location, report: Report, meter: Meter) -> Shard:
-        file = self._open_file(location, status=location.status)
-        return self._prepare(file, self.slot(file), report, meter, thorough=False)
+        file = open_file(location, self.settings)
+        slot = self.slot(file)
+        index = slot.find() if slot else None
+        if not index:
+            self.refuse_other_format(file)
+        return self._ready(file, slot, index, report, meter)
 
     def reopen(self, location: Location, known: Entry, meter: Meter, thorough: bool) -> Shard:
-        """Open a file that must be as it was. `thorough` checks its index and its copy first."""
-        status = Status(known.size, known.version)
-        file: StoredFile
-        if location.remote and known.version and not self.cache_dir:
-            file = RemoteFile(location, status, known.fingerprint)  # Each read checks the version.
+        """Open a file that must be as it was. `thorough` checks all of its index first."""
+        if self.container.paired_suffix:  # The known fingerprint covers both files.
+            file = open_file(replace(location, listed_as="", status=None), self.settings)
         else:
-            try:
-                file = self._open_file(location, known.version)
-            except FileNotFoundError:
-                raise changed(location.name, "it was deleted") from None
-            if location.remote:
-                require_same(location.name, status, Status(file.size, file.version))
-        if file.fingerprint == known.fingerprint:
-            slot = self.slot(file, known.compression)
-            shard = self._prepare(file, slot, unwatched, meter, thorough)
-            if shard.records == known.records:
-                return shard
-        if location.listed_as:
-            raise unlike_its_manifest(location, "it has another number of records")
-        raise changed(location.name, "it has other contents")
+            seen = Known(known.size, known.version, known.fingerprint)
+            file = open_file(location, self.settings, seen)
+        slot = self._slot_for(file, known.compression)
+        shard = self._ready(file, slot, slot.find(thorough) if slot else None, unwatched, meter)
+        has_new_version = file.remote and known.version not in ("", file.version)
+        if shard.fingerprint != known.fingerprint or has_new_version:
+            how = "it or its companion has other contents"
+        elif shard.records != known.records:
+            how = "it has another number of records"
+        else:
+            return shard
+        raise unlike_its_manifest(location, how) if location.listed_as else changed(file.name, how)
 
-    def _open_file(
-        self, location: Location, earlier: str = "", status: Status | None = None
-    ) -> StoredFile:
-        if (blocks := self.cache) and location.remote:
-            return as_listed(location, lambda: open_sampled_once(location, blocks, status))
-        return open_file(location, self.mmap, earlier, status)
+    def slot(self, file: StoredFile) -> IndexSlot | None:
+        """Where the file's index belongs, if it needs one."""
+        if is_manifest(file.head):
+            raise ValueError(
+                f"{printable(file.name)} is a manifest. Pass it alone and by its name, or "
+                "leave it out. To join several, concat their datasets."
+            )
+        try:
+            return self._slot_for(file, self.container.compression_of(file, self.compression))
+        except CorruptRecordError:
+            self.refuse_other_format(file)
+            raise
 
-    def _prepare(
-        self, file: StoredFile, slot: IndexSlot | None, report: Report, meter: Meter, thorough: bool
+    def refuse_other_format(self, file: StoredFile) -> None:
+        if what := other_format(self.container, file):
+            problem = f"this is no {self.container.name} file. It looks like {what}."
+            problem = f"{problem} {self.container.way_to_insist}".rstrip()
+            raise CorruptRecordError(problem, file.name, 0, 0) from None
+
+    def require_readable(self, name: str, compression: str) -> None:
+        if self.at_random and not self.settings.cache_dir and needs_plain_copy(compression):
+            raise no_plain_copy(name, compression)
+
+    def shard(self, file: StoredFile, index: Index | None, plain: Storage | None = None) -> Shard:
+        """Ask the container what the file holds."""
+        plain = plain or plain_bytes(file, index)
+        opening, fingerprint = Opening(plain, file.location), file.fingerprint
+        if index:
+            opening.sections, opening.mapped = index.sections, list(index.files)
+        if not index or not index.summary.compression:
+            opening.known_head = file.head
+        if self.container.paired_suffix:
+            pair = _open_companion(companion_of(type(self.container), file.location), file.name)
+            opening.companion_name, opening.open_companion = pair.name, partial(_mapped, pair)
+            fingerprint = digest(fingerprint) + digest(pair.fingerprint)
+        contents = self.container.contents(opening)
+        if index and index.fault:
+            contents = contents._replace(fault=index.fault)
+        file.head = b""
+        return Shard(file.name, plain, contents, file, fingerprint, index, opening.mapped)
+
+    def _slot_for(self, file: StoredFile, compression: str) -> IndexSlot | None:
+        if not (kind := self.container.index_kind(compression)):
+            return None
+        return IndexSlot(file, self.container, compression, kind, self.settings.index_dir)
+
+    def _ready(
+        self,
+        file: StoredFile,
+        slot: IndexSlot | None,
+        index: Index | None,
+        report: Report,
+        meter: Meter,
     ) -> Shard:
         compression = slot.compression if slot else ""
         self.require_readable(file.name, compression)
-        if self.cache and file.remote and not needs_plain_copy(compression):
-            file = Cached(file, file, self.cache)
-        index = slot.find(thorough) if slot else None
-        with ExitStack() as stack:
-
-            @cache
-            def nearest() -> StoredFile:
-                """For a copy, a remote file is downloaded once, and that serves the scan too."""
-                if isinstance(file, RemoteFile) and self.cache_dir and self.makes_copies:
-                    return stack.enter_context(downloaded(file, self.cache_dir))
-                return file
-
-            if slot and not index:
-                index = slot.build(
-                    lambda spools: scan_file(nearest(), compression, slot.kind, spools, report),
-                    slot.chosen,
-                )
-            contents = self.contents(file, index)
-            storage = plain_bytes(file, index, meter)
-            if self.makes_copies and (file.remote or compression):
-                storage = self._copy(
-                    file, storage, lambda: plain_bytes(nearest(), index), report, thorough
-                )
-            elif self.cache and compression and not isinstance(file, Cached):
-                storage = Cached(file, storage, self.cache)
-                if needs_plain_copy(compression):
-                    storage.fill()
-        file.head = b""
-        return Shard(file, storage, index, *contents)
-
-    def _copy(
-        self,
-        file: StoredFile,
-        plain: Storage,
-        source: Callable[[], Storage],
-        report: Report,
-        thorough: bool,
-    ) -> PlainCopy:
-        path = os.path.join(str(self.cache_dir), f"{private_name(file, versioned=True)}.plain")
-        has_own_crcs = isinstance(self.format, TFRecordFormat) and self.format.verify
-        copy = find_copy(plain, path, self.mmap, not has_own_crcs)
-        if not copy or (thorough and not copy.is_sound()):
-            write_copy(source(), path, not has_own_crcs, report)
-            copy = find_copy(plain, path, self.mmap, not has_own_crcs)
-        if not copy:
-            raise changed(file.name, f"its copy, {printable(path)}, was removed at once")
-        return copy
+        if slot and not index:
+            scan = partial(scan_file, file, self.container, compression, report=report)
+            index = slot.build(scan, slot.chosen)
+        plain, head = plain_bytes(file, index, meter), file.head
+        plain = ready_to_read(file, plain, self.settings, needs_plain_copy(compression), report)
+        file.head = head
+        return self.shard(file, index, plain)
 
 
 def plain_bytes(file: StoredFile, index: Index | None, meter: Meter | None = None) -> Storage:
@@ -197,3 +165,25 @@ def plain_bytes(file: StoredFile, index: Index | None, meter: Meter | None = Non
         return file
     codec = CODECS[index.summary.compression]
     return Inflated(file, codec, *index.summary.extent, index.sections, meter)
+
+
+def _open_companion(companion: Location, data_name: str) -> StoredFile:
+    try:
+        return open_file(companion)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"{printable(data_name)} needs {printable(companion.name)} beside it, which is "
+            "missing. Copy both files."
+        ) from None
+
+
+def _mapped(file: StoredFile) -> MappedFile:
+    """A remote file is kept in the user's cache, as an index would be."""
+    if not file.remote:
+        return MappedFile(file.location.address)
+    edition = f"{file.version} {file.fingerprint}"
+    copy = Sidecar(file.location, file.fingerprint, "copy", None, edition)
+    with suppress(FileNotFoundError):
+        if open_file(copy.cached).fingerprint == file.fingerprint:
+            return MappedFile(copy.cached.address)
+    return MappedFile(copy.fetch(file.location).address)

@@ -10,9 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._arguments import ambient_rank, integer, usable_cores
-from .._index.scan import Report
-from .._storage.jobs import run_on_threads
-from .._storage.location import Location
+from .._storage import Location, run_on_threads
+from .scanning import Report
 
 _T = TypeVar("_T")
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from .._codecs.inflated import Meter
-from .._storage.jobs import run_all
+from .._storage import run_all
 from .catalog import Catalog
 from .damage import warn_of_damage
 from .opening import Opener, Shard

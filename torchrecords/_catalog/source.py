@@ -1,19 +1,13 @@
 """What anything that can read a batch of records offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
+from .._containers.base import ReadCost
 from .._containers.records import Place, Records
 from .._kernels.arrays import Allocator, Ints, new_buffer
-from .._storage.location import Location
-
-
-class ReadCost(NamedTuple):
-    record_bytes: float  # The mean.
-    compressed: bool = False
-    remote: bool = False
-    grain: float = 0  # The bytes that have to be read as one, if several records share them.
+from .._storage import Location
 
 
 class SourceFile(NamedTuple):
@@ -30,8 +24,6 @@ class SourceFile(NamedTuple):
 class RecordSource(ABC):
     """One numbered sequence of records. Safe under threads and fork, and small when pickled."""
 
-    has_runs = True  # Whether neighbouring records are cheaper to read together.
-
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -39,17 +31,17 @@ class RecordSource(ABC):
     @abstractmethod
     def cost(self) -> ReadCost: ...
 
+    @property
+    def has_runs(self) -> bool:
+        return self.cost.has_runs
+
     @abstractmethod
     def identity(self) -> str:
         """The same text for the same records, wherever the files are."""
 
     @abstractmethod
     def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
-        """`allocate` may be asked for the buffer."""
-
-    def read_hollow(self, numbers: Ints, allocate: Allocator, path: bytes | None) -> Records:
-        """As `read`, but they may be HollowRecords, with the large values at `path` apart."""
-        return self.read(numbers, allocate)
+        """The records in the order asked. `allocate` may be asked for their buffer."""
 
     @abstractmethod
     def sizes(self, numbers: Ints) -> Ints:
@@ -57,6 +49,44 @@ class RecordSource(ABC):
 
     @abstractmethod
     def locate(self, number: int) -> Place: ...
+
+    @property
+    def schema(self) -> Any:
+        """What the files themselves say of their records' types, if anything."""
+        return None
+
+    @property
+    def notes(self) -> frozenset[str]:
+        """Every file's `Contents.notes`. No file is opened for them."""
+        return frozenset()
+
+    def pool(self, parts: list[Records]) -> Callable[[Ints], Records]:
+        """If `cost.decoded`: a function that takes rows of these reads' results, end to end."""
+        raise NotImplementedError
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether neighbouring records share bytes, so that no split of them is disjoint."""
+        return False
+
+    def edges(self) -> Ints | None:
+        """The first record of each group that is decoded as one, and then the number of records.
+
+        None if records are stored one by one. It opens every file, also those of a manifest.
+        """
+        return None
+
+    def only(self, keys: Hashable) -> "RecordSource":
+        """The same records, with no more in them than a decoder with these `keys` needs."""
+        return self
+
+    def knows_lengths(self, key: str) -> bool:
+        """Whether `lengths` gives this feature's."""
+        return False
+
+    def lengths(self, numbers: Ints) -> Ints:
+        """The lengths that the files' own indexes hold. No record is read."""
+        raise NotImplementedError
 
     def files(self) -> Sequence[SourceFile]:
         """The files in order, without opening any; or none, if columns are not to be cached."""
@@ -76,3 +106,6 @@ class RecordSource(ABC):
 
 def describe_files(first: str, count: int) -> str:
     return repr(first) if count == 1 else f"{count:,} files from {first!r} on"
+
+
+__all__ = ["ReadCost", "RecordSource", "SourceFile", "describe_files"]

@@ -11,11 +11,16 @@ import numpy as np
 from .._containers.records import Place, Records
 from .._kernels import split_bytes
 from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of
-from .._storage.access import read_whole
-from .._storage.jobs import run_all
-from .._storage.location import Location, StorageOptions, is_url, public_name
-from .._storage.once import made_once
-from .._storage.remote import describe
+from .._storage import (
+    Location,
+    StorageOptions,
+    describe,
+    is_url,
+    made_once,
+    public_name,
+    read_whole,
+    run_all,
+)
 from .source import ReadCost, RecordSource, describe_files
 
 
@@ -25,8 +30,6 @@ class WholeFiles(RecordSource):
     A list of strings would be copied into every forked worker, by its reference counts. `hold`
     wraps each array in whatever the caller has for sharing it with spawned ones.
     """
-
-    has_runs = False
 
     def __init__(
         self, paths: list[str], options: StorageOptions, hold: Callable[[Array], Any]
@@ -54,7 +57,8 @@ class WholeFiles(RecordSource):
     def cost(self) -> ReadCost:
         sample = self._locations(np.unique(np.linspace(0, len(self) - 1, 16).astype(np.int64)))
         sizes = run_all([partial(_size, location) for location in sample], self._remote)
-        return ReadCost(sum(sizes) / len(sizes))  # Remote or not, no order makes the reads longer.
+        # Remote or not, no order makes the reads longer.
+        return ReadCost(sum(sizes) / len(sizes), has_runs=False)
 
     def identity(self) -> str:
         return self._identity

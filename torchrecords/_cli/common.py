@@ -6,29 +6,32 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from .._catalog.build import make_opener, tfrecord_format
-from .._catalog.manifest import locate_shards
+from .._catalog.finding import detect_format, locate_shards
 from .._catalog.opening import Opener
-from .._containers.base import Format
-from .._containers.fixed import FixedFormat
+from .._codecs.compression import parse_compression
+from .._containers.base import Container, skips_damage
+from .._containers.fixed import FixedLengthContainer
 from .._errors import printable
-from .._storage.location import Location
+from .._storage import Location, StorageSettings
 
 
 def files_and_opener(arguments: Namespace) -> tuple[Sequence[Location], Opener]:
-    format: Format = tfrecord_format(arguments.on_corrupt)
-    if arguments.record_bytes is not None:
-        layout = arguments.header_bytes, arguments.footer_bytes, arguments.hop_bytes
-        on_remainder = "drop" if arguments.drop_remainder else "raise"
-        format = FixedFormat(arguments.record_bytes, *layout, on_remainder)
-    compression = arguments.compression_type
-    opener = make_opener(
-        format,
-        None if compression.lower() == "none" else compression,
-        arguments.index_dir,
-        arguments.storage_options,
-    )
-    return locate_shards(arguments.files, arguments.storage_options, format), opener
+    settings = StorageSettings.of(arguments.storage_options, arguments.index_dir)
+    container: Container
+    if arguments.record_bytes is None:
+        skip_damage = skips_damage(arguments.on_corrupt)
+        container, locations = detect_format(arguments.files, settings, skip_damage)
+    else:  # Nothing in such files tells their format.
+        container = FixedLengthContainer(
+            arguments.record_bytes,
+            arguments.header_bytes,
+            arguments.footer_bytes,
+            arguments.hop_bytes,
+            arguments.drop_remainder,
+        )
+        locations = locate_shards(arguments.files, container, settings)
+    compression = parse_compression(arguments.compression_type)
+    return locations, Opener(container, settings, "" if compression == "NONE" else compression)
 
 
 def say(line: str = "") -> None:

@@ -6,30 +6,24 @@ from collections.abc import Sequence
 from functools import partial
 
 from .._arguments import ambient_rank
-from .._catalog.array_record import detecting, records_of
 from .._catalog.build import index_file, index_files
 from .._catalog.manifest import Manifest, read_manifest
 from .._catalog.opening import Opener, Shard
-from .._catalog.source import RecordSource
+from .._catalog.scanning import Report
 from .._catalog.table import RecordTable
-from .._containers.base import RECORDS
-from .._index.scan import Report
-from .._index.text import export_text, import_text
-from .._schemas.column_cache import build_stored_column
-from .._schemas.column_joined import join_stored_column
-from .._storage.access import open_file
-from .._storage.listing import TEXT_INDEX_SUFFIXES
-from .._storage.location import Location
+from .._catalog.text_index import export_text, import_text
+from .._containers.tfrecord import TEXT_INDEX_SUFFIXES, TFRecordContainer
+from .._schemas.schema import Schema, schema_of
+from .._storage import Location, open_file
 from .common import counted, files_and_opener, say
 
 
 def run(arguments: Namespace) -> None:
     files, opener = files_and_opener(arguments)
-    opener = detecting(opener, files[0])
     if arguments.import_text and len(files) > 1 and not os.path.isdir(arguments.import_text):
         raise ValueError("For several files, --import-text takes a folder of text indexes.")
     places = {file.address: file for file in files}.values()
-    if arguments.export_text and len({_text_path(opener, file) for file in places}) < len(places):
+    if arguments.export_text and len({_text_path(opener, f).address for f in places}) < len(places):
         raise ValueError("Two files have one name, so their text indexes would collide.")
     rank, ranks = ambient_rank()
     manifest = None
@@ -38,7 +32,7 @@ def run(arguments: Namespace) -> None:
     # Whoever writes the manifest goes on to the others' files, and mostly finds their indexes.
     share = files if manifest else files[rank::ranks]
     work = partial(_index, opener, arguments)
-    indexed = index_files(share, opener, work, manifest, arguments.workers)
+    indexed = index_files(share, opener.container, work, manifest, arguments.workers)
     folders = dict.fromkeys(os.path.dirname(file.index_path) for file in indexed if file.index_path)
     records = counted(sum(file.entry.records for file in indexed), "record")
     where = f"indexed in {', '.join(folders)}" if folders else "no index needed"
@@ -60,22 +54,27 @@ def _save_columns(
 ) -> None:
     if not share:
         return
-    source = _records(share, opener)
-    for lengths, keys in enumerate([arguments.column, arguments.lengths]):
-        for key in dict.fromkeys(keys):
-            job = os.fsencode(key), bool(lengths), arguments.force, arguments.workers
-            found = build_stored_column(source, *job)
-            if not found and len(share) < len(files):  # Another rank's files may have it.
-                found = build_stored_column(_records(files, opener), *job)
-            if not found:
-                raise ValueError(
-                    f"No record has a value for {key!r}. `torchrecords info` lists the features."
-                )
-            join_stored_column(source, os.fsencode(key), bool(lengths))
+    schema = _schema(share, opener)
+
+    def save(key: str, lengths: bool) -> None:
+        job = key, lengths, arguments.force, arguments.workers
+        found = schema.save_column(*job)
+        if not found and len(share) < len(files):  # Another rank's files may have it.
+            found = _schema(files, opener).save_column(*job)
+        if not found:
+            raise ValueError(
+                f"No record has a value for {key!r}. `torchrecords info` lists the features."
+            )
+        schema.join_column(key, lengths)
+
+    for key in dict.fromkeys(arguments.column):
+        save(key, lengths=False)
+    for key in dict.fromkeys(arguments.lengths):
+        save(key, lengths=True)
 
 
-def _records(files: Sequence[Location], opener: Opener) -> RecordSource:
-    return records_of(RecordTable(files, opener, quiet=True), opener)
+def _schema(files: Sequence[Location], opener: Opener) -> Schema:
+    return schema_of(opener.container, RecordTable(files, opener, quiet=True))
 
 
 def _index(opener: Opener, arguments: Namespace, location: Location, report: Report) -> Shard:
@@ -83,25 +82,26 @@ def _index(opener: Opener, arguments: Namespace, location: Location, report: Rep
         return index_file(opener, arguments.force, location, report)
     file = open_file(location)
     slot = opener.slot(file)
-    if not slot or slot.compression or (arguments.import_text and slot.kind != RECORDS):
+    is_plain = isinstance(opener.container, TFRecordContainer) and slot and not slot.compression
+    if not slot or not is_plain or (arguments.import_text and opener.container.skip_damage):
         raise ValueError(
             f"{location.name}: text indexes are for uncompressed TFRecord files, and cannot be "
             "imported with --on-corrupt skip."
         )
     if arguments.import_text:
         scan = partial(import_text, file, _find_text(arguments.import_text, location))
-        slot.build(scan, slot.chosen or slot.beside)
+        slot.build(scan, slot.shared)
     shard = index_file(opener, arguments.force and not arguments.import_text, location, report)
     if arguments.export_text and shard.index:
-        export_text(shard.index, _text_path(opener, location))
+        export_text(shard.index, location, _text_path(opener, location))
     return shard
 
 
-def _text_path(opener: Opener, file: Location) -> str:
-    place = (opener.index_dir or file.joined("..")).joined(f"{file.basename}.idx")
+def _text_path(opener: Opener, file: Location) -> Location:
+    place = (opener.settings.index_dir or file.joined("..")).joined(f"{file.basename}.idx")
     if place.remote:
         raise ValueError("For remote files, --export-text needs a local --index-dir.")
-    return place.address
+    return place
 
 
 def _find_text(path: str, file: Location) -> str:

@@ -2,33 +2,23 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .._catalog.array_record import detecting, records_of
 from .._catalog.catalog import Entry
 from .._catalog.manifest import Manifest
 from .._catalog.opening import Opener
 from .._catalog.parallel import for_each_file
+from .._catalog.scanning import Report
 from .._catalog.table import RecordTable
 from .._codecs.compression import needs_plain_copy
-from .._containers.array_record import Directory
-from .._index.scan import Report
-from .._kernels.examples import FEATURE_LISTS
-from .._schemas.guess import ARGUMENTS, all_guesses
-from .._schemas.survey import Survey, survey
-from .._storage.access import open_file
-from .._storage.location import Location
+from .._schemas.schema import Description, FeatureSummary, schema_of
+from .._storage import Location, open_file
 from . import tfds
 from .common import counted, files_and_opener, say, say_json, say_table
 
 _MOST_FILES_SHOWN = 20
-_NOT_EXAMPLES = {
-    "other": "The payloads are not Examples. Read them as bytes, and parse them in transform=.",
-    "empty": "There are no features to show.",
-    "fixed-length": "Fixed-length records have no features. Describe one with dtype=.",
-}
 
 
 def run(arguments: Namespace) -> None:
@@ -36,19 +26,24 @@ def run(arguments: Namespace) -> None:
         (say_json if arguments.json else tfds.show)(tfds.describe(folder))
         return
     locations, opener = files_and_opener(arguments)
-    opener = detecting(opener, locations[0])
     table, files = _open(locations, opener)
-    fixed = not opener.format.framed
-    found = Survey() if fixed else survey(records_of(table, opener), arguments.max_records)
+    found = schema_of(opener.container, table).describe(arguments.max_records)
     report = {
+        "format": opener.container.name,
+        "dataset": opener.container.dataset,
         **{key: sum(f[key] for f in files) for key in ("records", "bytes", "uncompressed_bytes")},
         "files": files,
-        "payload": "fixed-length" if fixed else _payload(found),
+        "payload": found.payload,
         "records_sampled": found.looked_at,
-        **{argument: _describe(found, section) for section, argument in ARGUMENTS.items()},
-        "code": _code(found),
+        "features": _as_json(found.features),
+        "sequence_features": _as_json(found.sequence_features),
+        "code": found.code,
     }
-    (say_json if arguments.json else _say)(report)
+    if arguments.json:
+        say_json(report)
+    else:
+        _say_files(report, opener.container.compressible)
+        _say_records(found, len(table))
 
 
 def _open(
@@ -66,13 +61,13 @@ def _open(
     table = RecordTable(locations, opener)
     shards = map(table.shard, range(len(locations)))
     return table, [
-        _about(location, shard.entry, state, shard.directory)
+        _about(location, shard.entry, state) | opener.container.describe(shard.directory)
         for location, shard, state in zip(locations, shards, states, strict=True)
     ]
 
 
-def _about(location: Location, entry: Entry, index: str, chunks: object = None) -> dict[str, Any]:
-    about = {
+def _about(location: Location, entry: Entry, index: str) -> dict[str, Any]:
+    return {
         "path": location.name,
         "records": entry.records,
         "bytes": entry.size,
@@ -80,10 +75,6 @@ def _about(location: Location, entry: Entry, index: str, chunks: object = None) 
         "compression": entry.compression or None,
         "index": index,
     }
-    if isinstance(chunks, Directory):
-        about |= {"uncompressed_bytes": chunks.decoded_bytes, "compression": chunks.codec}
-        about["group_size"] = chunks.group
-    return about
 
 
 def _index_state(opener: Opener, location: Location, report: Report) -> str:
@@ -97,54 +88,24 @@ def _index_state(opener: Opener, location: Location, report: Report) -> str:
     return "stale or damaged" if exists else "missing"
 
 
-def _payload(found: Survey) -> str:
-    if found.foreign is not None:
-        return "other"
-    if any(section == FEATURE_LISTS for section, _ in found.keys):
-        return "SequenceExample"
-    return "Example" if found.keys else "empty"
-
-
-def _describe(found: Survey, section: int) -> dict[str, Any]:
-    def span(numbers: set[int]) -> list[int]:
-        return [min(numbers, default=0), max(numbers, default=0)]
-
+def _as_json(features: Mapping[str, FeatureSummary]) -> dict[str, Any]:
     return {
-        name: {
-            "type": " or ".join(seen.type_names) or None,
-            "length": span(seen.lengths),
-            **({"steps": span(seen.steps)} if section == FEATURE_LISTS else {}),
-            "present": seen.present / found.looked_at,
-        }
-        for name, seen in found.section(section).items()
+        name: {key: value for key, value in about._asdict().items() if value or key != "steps"}
+        for name, about in features.items()
     }
 
 
-def _code(found: Survey) -> str:
-    lines = []
-    for section, guesses in all_guesses(found).items():
-        if guesses:
-            lines.append(f"{ARGUMENTS[section]}={{")
-            lines += [
-                f"    {name!r}: {guess.code},"
-                if guess
-                else f"    # {name!r} has different types in different records."
-                for name, guess in guesses.items()
-            ]
-            lines.append("}")
-    return "\n".join(lines)
-
-
-def _say(report: dict[str, Any]) -> None:
+def _say_files(report: dict[str, Any], is_compressed_whole: bool) -> None:
     files = report["files"]
     size = f"{report['bytes']:,} bytes"
     if any(file["compression"] for file in files):
         size += f" ({report['uncompressed_bytes']:,} uncompressed)"
     say(f"{counted(report['records'], 'record')} in {counted(len(files), 'file')}, {size}")
-    if "group_size" in files[0]:
-        group = counted(max(file["group_size"] for file in files), "record")
-        say(f"ArrayRecord, with up to {group} in a chunk. Read it with tr.ArrayRecordDataset.")
-    elif any(needs_plain_copy(file["compression"]) for file in files):
+    groups = ""
+    if most := max(file.get("group_size", 0) for file in files):
+        groups = f", with up to {counted(most, 'record')} in a chunk"
+    say(f"{report['format']}{groups}. Read it with tr.{report['dataset']}.")
+    if is_compressed_whole and any(needs_plain_copy(file["compression"]) for file in files):
         say("A dataset reads this compression through a plain copy, so it needs cache_dir=.")
     say()
     rows = [
@@ -155,30 +116,33 @@ def _say(report: dict[str, Any]) -> None:
     if len(files) > len(rows):
         say(f"... and {len(files) - len(rows):,} more, which --json lists")
     say()
-    if report["payload"] in _NOT_EXAMPLES:
-        say(_NOT_EXAMPLES[report["payload"]])
+
+
+def _say_records(found: Description, total: int) -> None:
+    if found.note:
+        say(found.note)
         return
-    sampled, total = report["records_sampled"], report["records"]
-    if sampled == total:
-        say(f"{report['payload']}s, judging by every record:")
+    what = found.payload if found.payload.endswith("s") else f"{found.payload}s"
+    if not found.looked_at:
+        say(f"{what}, as the files declare them:")
+    elif found.looked_at == total:
+        say(f"{what}, judging by every record:")
     else:
-        say(f"{report['payload']}s, judging by a sample of {sampled:,} of the {total:,} records.")
+        say(f"{what}, judging by a sample of {found.looked_at:,} of the {total:,} records.")
         say(f"A rare key or length may be missed: --max-records {total} looks at all.")
     say()
     rows = [
-        [name, about["type"] or "unset", _lengths(about), f"{about['present']:.1%}"]
-        for argument in ARGUMENTS.values()
-        for name, about in report[argument].items()
+        [name, about.type or "unset", _lengths(about), f"{about.present:.1%}"]
+        for name, about in [*found.features.items(), *found.sequence_features.items()]
     ]
     say_table([["feature", "type", "length", "present"], *rows])
-    say()
-    for line in report["code"].split("\n"):
+    for line in f"\n{found.code}".split("\n") if found.code else ():
         say(line)
 
 
-def _lengths(about: dict[str, Any]) -> str:
+def _lengths(about: FeatureSummary) -> str:
     def span(low: int, high: int) -> str:
         return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
-    steps = f"{span(*about['steps'])} steps of " if "steps" in about else ""
-    return steps + span(*about["length"])
+    steps = f"{span(*about.steps)} steps of " if about.steps else ""
+    return steps + span(*about.length)

@@ -35,7 +35,7 @@ def _json_object(text: str) -> dict[str, Any]:
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="torchrecords",
-        description="Index, inspect and check TFRecord, ArrayRecord and fixed-length files.",
+        description="Index, inspect and check files of records, in any format that we read.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(index_dir=None, on_corrupt="raise", workers=None, column=[], lengths=[])
@@ -92,9 +92,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     if arguments.record_bytes is None and (layout or arguments.drop_remainder):
         parser.error("the options for fixed-length files need --record-bytes")
     if arguments.record_bytes is not None and arguments.on_corrupt == "skip":
-        parser.error("--on-corrupt skip is for TFRecord files; fixed-length records have no CRCs")
+        parser.error("--on-corrupt skip does not apply: fixed-length records have no CRCs")
     if arguments.record_bytes is not None and (arguments.column or arguments.lengths):
-        parser.error("--column and --lengths are for Examples, not for fixed-length records")
+        parser.error("--column and --lengths do not apply: fixed-length records have no features")
     return arguments
 
 
@@ -111,7 +111,7 @@ def _command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     command.add_argument("--storage-options", type=_json_object, metavar="JSON", help="for fsspec")
     fixed = command.add_argument_group("fixed-length files")
     fixed.add_argument("--record-bytes", type=_count, metavar="N")
-    fixed.add_argument("--header-bytes", type=_header_bytes, default=0, metavar="N|npy")
+    fixed.add_argument("--header-bytes", type=_header_bytes, metavar="N|npy")
     for name in ("--footer-bytes", "--hop-bytes"):
         fixed.add_argument(name, type=_count, default=0, metavar="N")
     fixed.add_argument("--drop-remainder", action="store_true", help="ignore a partial last record")

@@ -1,9 +1,9 @@
-"""What `torchrecords info` says of a TensorFlow Datasets folder. It reads only the metadata."""
+"""TensorFlow Datasets folders on the command line. `info` reads only their metadata."""
 
 from argparse import Namespace
 from typing import Any
 
-from .._storage.location import Location
+from .._storage import Location
 from .._tfds.folder import Folder, tree_of
 from .._tfds.schema import Leaf
 from .common import say, say_table
@@ -20,8 +20,19 @@ def find(arguments: Namespace) -> Folder | None:
         return None
 
 
+def first_split(folder: Folder) -> list[str]:
+    """The shards of the split that the commands show: "train", if there is one."""
+    if not folder.splits:
+        raise ValueError(f"{folder.place.name}: dataset_info.json lists no splits.")
+    return [file.address for file in folder.shard_files(_first_name(folder))]
+
+
+def _first_name(folder: Folder) -> str:
+    return "train" if "train" in folder.splits else next(iter(folder.splits), "train")
+
+
 def describe(folder: Folder) -> dict[str, Any]:
-    first = "train" if "train" in folder.splits else next(iter(folder.splits), "train")
+    first = _first_name(folder)
     options = ", decode_images=True" if any(leaf.kind == "image" for leaf in folder.leaves) else ""
     readable = [leaf.key for leaf in folder.leaves if leaf.kind != "unsupported"]
     if len(readable) < len(folder.leaves):

@@ -7,96 +7,100 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._catalog.index_file import LOOKS_LIKE, Index, write_index
 from .._catalog.opening import Opener
 from .._catalog.parallel import for_each_file
-from .._codecs.checkpoints import CUT_SHORT
-from .._codecs.compression import CODECS
-from .._codecs.inflated import Inflated
-from .._containers.array_record import Directory, damaged_markers, detected
-from .._containers.base import Contents
-from .._errors import CorruptRecordError, printable
-from .._index.scan import NOT_CLOSED, OTHER_FORMAT, Report, Spools, scan_file
-from .._storage.access import open_file
-from .._storage.base import StoredFile
-from .._storage.location import Location
+from .._catalog.scanning import NOT_CLOSED, Report, Spools, scan_file
+from .._containers.contents import Damage, Fault, FaultKind
+from .._containers.recognition import other_format, recognise
+from .._containers.registry import CONTAINERS
+from .._errors import CorruptRecordError, without_path
+from .._storage import Location, StoredFile, map_file, open_file
 from .common import counted, files_and_opener, say, say_json
 
 
-class _Findings(NamedTuple):
+class _Verdict(NamedTuple):
+    path: str
     records: int
-    damaged_ranges: list[list[int]]
-    problem: str | None = None
+    damage: list[Damage]
+    fault: Fault | None = None
+
+    @property
+    def kind(self) -> FaultKind | None:
+        """None for a sound file."""
+        return FaultKind.DAMAGED if self.damage else self.fault.kind if self.fault else None
+
+    @property
+    def problem(self) -> str | None:
+        if self.fault and self.kind is FaultKind.UNFINISHED:
+            return f"{self.fault.text}, {NOT_CLOSED}"
+        return self.fault.text if self.fault else None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "ok": not self.kind,
+            "records": self.records,
+            "damaged_ranges": [[start, end] for start, end, _ in self.damage],
+            "problem": self.problem,
+        }
 
 
 def run(arguments: Namespace) -> int:
     files, opener = files_and_opener(arguments)
-    opener = replace(opener, format=opener.format.salvaging())
-    results = for_each_file(files, partial(_verify, opener), arguments.workers)
-    failed = [result for result in results if not result["ok"]]
-    records = sum(result["records"] for result in results)
+    work = partial(_verify, opener, arguments.record_bytes is None)
+    verdicts = for_each_file(files, work, arguments.workers)
+    failed = [verdict for verdict in verdicts if verdict.kind]
+    records = sum(verdict.records for verdict in verdicts)
     if arguments.json:
+        results = [verdict.as_json() for verdict in verdicts]
         say_json({"ok": not failed, "records": records, "files": results})
         return bool(failed)
-    for result in failed:
-        for start, end in result["damaged_ranges"]:
-            say(f"{result['path']}: bytes {start:,} to {end:,} are damaged")
-        if result["problem"]:
-            say(f"{result['path']}: {result['problem']}")
-    say(
-        f"{counted(records, 'sound record')} in {counted(len(results), 'file')}; {_verdict(failed)}"
-    )
+    for verdict in failed:
+        for start, end, problem in verdict.damage:
+            because = f": {problem}" if problem else ""
+            say(f"{verdict.path}: bytes {start:,} to {end:,} are damaged{because}")
+        if verdict.problem:
+            say(f"{verdict.path}: {verdict.problem}")
+    say(f"{counted(records, 'sound record')} in {counted(len(files), 'file')}; {_summary(failed)}")
     return bool(failed)
 
 
-def _verdict(failed: list[dict[str, Any]]) -> str:
-    problems = [result["problem"] or "" for result in failed]
-    others = sum(problem.startswith(OTHER_FORMAT) for problem in problems)
-    unfinished = sum(problem.endswith(NOT_CLOSED) for problem in problems)
-    parts = []
-    if damaged := len(failed) - others - unfinished:
+def _summary(failed: list[_Verdict]) -> str:
+    kinds, parts = [verdict.kind for verdict in failed], []
+    if damaged := kinds.count(FaultKind.DAMAGED):
         parts.append(f"damage in {counted(damaged, 'file')}")
-    if unfinished:
+    if unfinished := kinds.count(FaultKind.UNFINISHED):
         parts.append(counted(unfinished, "unfinished file"))
-    if others:
+    if others := kinds.count(FaultKind.OTHER_FORMAT):
         parts.append(f"{counted(others, 'file')} of another kind")
     return " and ".join(parts) or "no damage"
 
 
-def _verify(opener: Opener, location: Location, report: Report) -> dict[str, Any]:
-    file = open_file(location)
+def _verify(opener: Opener, any_format: bool, location: Location, report: Report) -> _Verdict:
+    file, container = open_file(location), opener.container
+    if any_format and (own := recognise(file, [type(container), *CONTAINERS])):
+        container = own()
+    elif what := other_format(container, file):
+        return _Verdict(file.name, 0, [], Fault(FaultKind.OTHER_FORMAT, LOOKS_LIKE + what))
     try:
-        found = _examine(replace(opener, format=detected(opener.format, file.head)), file, report)
+        return _examine(replace(opener, container=container.salvaging()), file, report)
     except CorruptRecordError as error:
-        problem = str(error).removeprefix(f"{printable(file.name)}: ")
-        found = _Findings(error.record or 0, [], problem)
-    return {
-        "path": file.name,
-        "ok": not found.damaged_ranges and not found.problem,
-        "records": found.records,
-        "damaged_ranges": found.damaged_ranges,
-        "problem": found.problem,
-    }
+        fault = Fault(FaultKind.DAMAGED, without_path(error))
+        return _Verdict(file.name, error.record or 0, [], fault)
 
 
-def _examine(opener: Opener, file: StoredFile, report: Report) -> _Findings:
-    slot = opener.slot(file)
-    if not slot:
-        records, directory = opener.contents(file, None)
-        if not isinstance(directory, Directory):
-            return _Findings(records, [])
-        if directory.fault:
-            return _Findings(records, [], directory.fault)
-        return _Findings(records, sorted([*directory.damage, *damaged_markers(file)]))
-    with closing(Spools(tempfile.gettempdir())) as spools:
-        summary = scan_file(file, slot.compression, slot.kind, spools, report)
-        sections = spools.mapped()
-    if not opener.format.framed:
-        plain = Inflated(file, CODECS[slot.compression], *summary.extent, sections)
-        return _Findings(opener.format.contents(plain, b"", Contents(0)).records, [])
-    if summary.fault.startswith(OTHER_FORMAT):
-        return _Findings(0, [], summary.fault)
-    if "damage" not in sections:
-        cause = f", {NOT_CLOSED}" if summary.fault.endswith(CUT_SHORT) else ""
-        return _Findings(len(sections["offsets"]) // 8 - 1, [], summary.fault + cause or None)
-    damage = sections["damage"].view("<i8").reshape(-1, 2).tolist()
-    return _Findings(len(sections["extents"]) // 16, damage, summary.fault or None)
+def _examine(opener: Opener, file: StoredFile, report: Report) -> _Verdict:
+    index = None
+    if slot := opener.slot(file):
+        with closing(Spools(tempfile.gettempdir())) as spools, tempfile.TemporaryFile() as out:
+            summary = scan_file(file, opener.container, slot.compression, spools, report)
+            write_index(out, summary, spools)
+            out.flush()
+            index = Index(map_file(out.fileno(), out.tell()))
+    shard = opener.shard(file, index)
+    fault = shard.contents.fault
+    if fault and fault.kind is FaultKind.OTHER_FORMAT:
+        return _Verdict(file.name, 0, [], fault)
+    damage = sorted([*shard.contents.damage, *opener.container.other_damage(shard)])
+    return _Verdict(file.name, shard.records, damage, fault)

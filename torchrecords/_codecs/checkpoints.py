@@ -71,6 +71,7 @@ class InflateScan:
     def __init__(
         self, file: Storage, codec: Codec, sections: Sections, end: int | None = None
     ) -> None:
+        self.name = file.name
         self.remote = False  # The cursor makes its own reads long.
         self.fault: str | None = None
         self.invalid_after: int | None = None  # A compressed offset, if the data is not just cut.

@@ -1,1 +1,1 @@
-"""Framing: where the records lie in a file's plain bytes, and whether they are sound."""
+"""Containers: how to recognise the files of a format, find their records and tell damage."""

@@ -1,139 +1,118 @@
 """ArrayRecord files: which chunk holds a record, and which chunks are sound."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._codecs.compression import AUTO, PLAIN, has_strong_magic, magic_of
-from .._errors import CorruptRecordError, RowError, printable
+from .._codecs.compression import has_strong_magic, magic_of
+from .._errors import CorruptRecordError, RowError, without_path
 from .._kernels import hash_ranges
-from .._kernels.arrays import Array, Buffer, Bytes, Ints, runs_of
+from .._kernels.arrays import Allocator, Array, Ints, runs_of
 from .._kernels.chunks import BLOCK, BLOCK_HEADER, CHUNK_HEADER
-from .._kernels.frames import stated_length
-from .._storage.base import Storage, StoredFile
-from .base import Contents, Format
+from .._storage import Storage
+from .base import Container, ReadCost
+from .chunk_reading import ChunkReading, Directory, chunk_entries, find_chunks
+from .contents import Contents, Damage, Fault, FaultKind, OpenFile, Opening
+from .decoded import Waste
 from .footer import Footer, read_footer
 from .foreign import RIEGELI_MAGIC, is_no_shard, looks_like
 from .records import Records
+from .request import Request
 from .riegeli import CODEC_NAMES, MAX_CHUNK, TRANSPOSED, Chunks
-from .tfrecord import TFRecordFormat
 
 _SIGNATURE = CHUNK_HEADER.pack(0xA9E187923CC2BA91, 0, 0x72C3B1E9C0139FE1, ord("s"), 0)
 _CHECKED_AT_ONCE = 16 << 20
 
 
 @dataclass(frozen=True)
-class Directory:
-    """A file's chunks. Each holds `group` records, but for the last."""
+class ArrayRecordContainer(Container):
+    """A record's extent is its whole chunk, as stored."""
 
-    entries: Ints  # Each chunk's offset and decoded size in turn, then where the chunks end, and 0.
-    group: int
-    records: int
-    decoded_bytes: int
-    codec: str | None = None
-    # What was left out: each damaged chunk's start and end, or why the whole file was.
-    damage: list[list[int]] = field(default_factory=list)
-    fault: str = ""
+    verify: bool = True
+    waste: Waste = field(
+        default_factory=lambda: Waste("or files written with group_size:1"),
+        compare=False,
+        repr=False,
+    )
 
+    name, dataset = "ArrayRecord", "ArrayRecordDataset"
+    schema = "torchrecords._schemas.example_schema:ExampleSchema"
+    suffixes = (".array_record", ".arrayrecord")
+    companions = (".json", ".labels.txt")
+    compressible = False
 
-class ChunkPlaces(NamedTuple):
-    """For each of some records, the chunk that holds it."""
-
-    offsets: Ints
-    decoded_sizes: Ints
-    counts: Ints
-    rows: Ints  # The record's number in the chunk.
-
-
-@dataclass(frozen=True)
-class ArrayRecordFormat(Format):
-    """A record's extent is its whole chunk, as stored. `ArrayRecords` decodes those."""
-
-    skip_damage: bool = False
-
-    framed = True
-
-    def compression_of(self, file: StoredFile, asked: str) -> str:
-        if asked not in (AUTO, PLAIN):
-            raise ValueError(
-                "ArrayRecord files name their own codec: leave the compression 'auto'."
-            )
-        return PLAIN
-
-    def index_kind(self, compression: str) -> None:
-        return None
+    @classmethod
+    def recognises(cls, name: str, head: bytes) -> bool:
+        """One damaged byte leaves either the first block's header or the signature."""
+        return head.startswith(RIEGELI_MAGIC) or head[BLOCK_HEADER:].startswith(_SIGNATURE)
 
     def is_stray(self, name: str, head: bytes) -> bool:
         return not head or is_no_shard(name, head)
 
-    def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
+    def contents(self, file: Opening) -> Contents:
+        plain, is_ours = file.plain, self.recognises(file.plain.name, file.head)
         try:
-            footer = _footer_of(plain, head)
+            if not is_ours:
+                raise _not_array_record(plain.name, file.head)
+            footer = read_footer(plain)
         except CorruptRecordError as error:
             if not self.skip_damage:
                 raise
-            fault = str(error).removeprefix(f"{printable(plain.name)}: ")
-            return Contents(0, Directory(np.zeros(2, np.int64), 1, 0, 0, fault=fault))
+            fault = Fault(FaultKind.DAMAGED, without_path(error))
+            return Contents(0, Directory(np.zeros(2, np.int64), 1, 0, 0), fault=fault)
         _require_supported(plain.name, footer)
         sound = np.ones(len(footer.counts), bool)
         if self.skip_damage:
             sound[list(_damaged_chunks(plain, footer))] = False
-        directory = _directory(footer, sound)
-        return Contents(directory.records, directory)
+        return _contents(footer, sound)
+
+    def other_damage(self, file: OpenFile) -> list[Damage]:
+        return [] if file.contents.fault else list(_damaged_markers(file.storage))
 
     def extents(
         self, directories: list[Directory], which: Ints, numbers: Ints
     ) -> tuple[Ints, Ints]:
         groups = np.array([directory.group for directory in directories])[which]
-        offsets, _, ends, _ = _entries(directories, which, numbers // groups)
+        offsets, _, ends, _ = chunk_entries(directories, which, numbers // groups)
         return offsets, ends - offsets
 
-    def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:
-        return Records(buffer, starts, sizes)
+    def edges(self, directory: Directory) -> Ints:
+        return np.arange(0, directory.records, directory.group)
 
-    def mean_record(self, size: int, count: int) -> float:
-        return size / max(1, count)
+    def read(self, files: Sequence[OpenFile], request: Request, allocate: Allocator) -> Records:
+        return ChunkReading(self, files, request, self.verify).records(allocate, self.waste)
 
-    def layout(self) -> dict[str, Any]:
-        return {}
+    def sizes(self, directories: list[Directory], which: Ints, numbers: Ints) -> Ints:
+        """Exact where a chunk holds one record; else the mean of its chunk, rounded up."""
+        places = find_chunks(directories, which, numbers)
+        return -(-places.decoded_sizes // places.counts)
 
-    def salvaging(self) -> Format:
-        return replace(self, skip_damage=True)
+    def cost(
+        self, plain_bytes: int, records: int, directories: Callable[[], list[Directory]]
+    ) -> ReadCost:
+        some = directories()
+        mean = sum(d.decoded_bytes for d in some) / max(1, sum(d.records for d in some))
+        group = max((directory.group for directory in some), default=1)
+        return ReadCost(mean, group > 1, grain=mean * group if group > 1 else 0)
 
-
-def detected(format: Format, head: bytes) -> Format:
-    """For callers that were not told which of the two formats with framing a file has."""
-    if isinstance(format, TFRecordFormat) and _is_riegeli(head):
-        return ArrayRecordFormat(format.skip_damage)
-    return format
-
-
-def find_chunks(directories: list[Directory], which: Ints, numbers: Ints) -> ChunkPlaces:
-    groups, records = np.array([(d.group, d.records) for d in directories]).take(which, axis=0).T
-    chunks, rows = np.divmod(numbers, groups)
-    offsets, decoded, _, _ = _entries(directories, which, chunks)
-    return ChunkPlaces(offsets, decoded, np.minimum(groups, records - numbers + rows), rows)
-
-
-def _entries(directories: list[Directory], which: Ints, chunks: Ints) -> Ints:
-    """[4, chunks]: the offset and decoded size of each, and of the one after it."""
-    if len(directories) == 1:
-        return directories[0].entries.take(2 * chunks + np.arange(4)[:, None])
-    sources: list[Buffer] = [directory.entries.view(np.uint8) for directory in directories]
-    copied = Records.gathered(sources, which, 16 * chunks, np.full_like(chunks, 32))
-    return copied.buffer.view(np.int64).reshape(-1, 4).T.copy()
+    def describe(self, directory: Directory) -> dict[str, Any]:
+        return {
+            "uncompressed_bytes": directory.decoded_bytes,
+            "compression": directory.codec,
+            "group_size": directory.group,
+        }
 
 
-def damaged_markers(file: Storage) -> Iterator[list[int]]:
-    """The start and end of each that is damaged: the signature, and the blocks' headers.
+def _damaged_markers(file: Storage) -> Iterator[Damage]:
+    """Damage to the file's signature and to its blocks' headers.
 
     They serve a reader that has no footer to go by, so only a check of every byte looks at them.
     """
     if file.read(BLOCK_HEADER, len(_SIGNATURE)) != _SIGNATURE:
-        yield [BLOCK_HEADER, BLOCK_HEADER + len(_SIGNATURE)]
+        yield Damage(BLOCK_HEADER, BLOCK_HEADER + len(_SIGNATURE))
     for first in range(0, file.size, _CHECKED_AT_ONCE):
         words = np.frombuffer(file.read(first, _CHECKED_AT_ONCE), "<u8")
         starts = np.arange(0, words.nbytes, BLOCK)
@@ -142,27 +121,17 @@ def damaged_markers(file: Storage) -> Iterator[list[int]]:
             words.view(np.uint8), starts + 8, np.full_like(starts, BLOCK_HEADER - 8), hashes
         )
         for start in starts[hashes != words[starts // 8]].tolist():
-            yield [first + start, first + start + BLOCK_HEADER]
+            yield Damage(first + start, first + start + BLOCK_HEADER)
 
 
-def _is_riegeli(head: bytes) -> bool:
-    """One damaged byte leaves either the first block's header or the signature."""
-    return head.startswith(RIEGELI_MAGIC) or head[BLOCK_HEADER:].startswith(_SIGNATURE)
-
-
-def _footer_of(file: Storage, head: bytes) -> Footer:
-    head = head or file.read(0, 512)
-    if _is_riegeli(head):
-        return read_footer(file)
-    if stated_length(head) is not None:
-        what = "It looks like TFRecord: read it with TFRecordDataset."
-    elif has_strong_magic(head):
+def _not_array_record(name: str, head: bytes) -> CorruptRecordError:
+    if has_strong_magic(head):
         what = f"It looks {magic_of(head)}-compressed: decompress it, or try TFRecordDataset."
-    elif foreign := looks_like(file.name, head):
+    elif foreign := looks_like(name, head):
         what = f"It looks like {foreign}."
     else:
         what = "Check the path, or copy it again." if head else "It is empty: copy it again."
-    raise CorruptRecordError(f"this is not an ArrayRecord file. {what}", file.name, 0, 0)
+    return CorruptRecordError(f"this is not an ArrayRecord file. {what}", name, 0, 0)
 
 
 def _require_supported(path: str, footer: Footer) -> None:
@@ -180,21 +149,22 @@ def _require_supported(path: str, footer: Footer) -> None:
         )
 
 
-def _directory(footer: Footer, sound: Array) -> Directory:
+def _contents(footer: Footer, sound: Array) -> Contents:
     edges = np.append(footer.offsets, footer.offset)
     entries = np.stack([edges, np.append(footer.decoded_sizes, 0)], axis=1)
-    return Directory(
+    directory = Directory(
         entries[np.append(sound, True)].ravel(),
         group=int(footer.counts[:1].max(initial=1)),
         records=int(footer.counts[sound].sum()),
         decoded_bytes=int(footer.decoded_sizes[sound].sum()),
         codec=CODEC_NAMES.get(footer.codec),
-        damage=np.stack([edges[:-1], edges[1:]], axis=1)[~sound].tolist(),
     )
+    damaged = np.stack([edges[:-1], edges[1:]], axis=1)[~sound].tolist()
+    return Contents(directory.records, directory, damage=[Damage(*pair) for pair in damaged])
 
 
 def _damaged_chunks(file: Storage, footer: Footer) -> Iterator[int]:
-    """The numbers of those that fail a hash or do not decode."""
+    """Indices of the chunks that fail a hash or do not decode."""
     edges = np.append(footer.offsets, footer.offset)
     weights = np.cumsum(np.diff(edges) + footer.decoded_sizes)
     for first, stop in pairwise(runs_of(weights // _CHECKED_AT_ONCE).tolist()):

@@ -1,6 +1,6 @@
 """Files of fixed-length records, whose places follow from arithmetic."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,23 +12,23 @@ from .._codecs.compression import (
     CODECS,
     DEFLATES,
     PLAIN,
-    accepts,
-    block_codecs_fitting,
+    codec_of_name,
     has_strong_magic,
     magic_of,
     misnamed,
-    named_codec,
 )
-from .._codecs.cursor import first_bytes, open_cursor
-from .._errors import CorruptRecordError, printable
-from .._kernels.arrays import Bytes, Ints
+from .._codecs.cursor import open_cursor
+from .._errors import CorruptRecordError
+from .._kernels.arrays import Ints
 from .._kernels.frames import MAX_RECORD
 from .._kernels.inflater import STREAM_END
-from .._storage.base import Storage, StoredFile
-from .base import INFLATE, Contents, Format
+from .._storage import StoredFile
+from .base import Container, ReadCost
+from .contents import Contents, OpenFile, Opening
 from .foreign import (
     LFS_MAGIC,
     NPY_MAGIC,
+    apparent_compression,
     foreign_format,
     idx_header,
     is_no_shard,
@@ -36,7 +36,7 @@ from .foreign import (
     is_web_page,
 )
 from .npy import npy_header_size, read_npy_header, require_readable_as
-from .records import Records
+from .ranges import RangeContainer
 
 NPY = "npy"
 
@@ -44,119 +44,157 @@ _UNLIKELY_BY_CHANCE, _CERTAIN = 1 << 10, 16 << 20  # Bytes that inflate without 
 
 
 @dataclass(frozen=True)
-class FixedFormat(Format):
-    record_bytes: int
-    header_bytes: int | str = 0  # Or NPY, for each file's own.
+class FixedLengthContainer(RangeContainer):
+    """A file's directory is the size of its header."""
+
+    record_bytes: int = 1
+    # NPY requires a .npy header. None skips one where there is one, and refuses other formats.
+    header_bytes: int | str | None = None
     footer_bytes: int = 0
     hop_bytes: int = 0
-    on_remainder: str = "raise"  # Or "drop", or "warn".
+    drop_remainder: bool = False
     dtype: Any = field(default=None, compare=False, repr=False)  # What a .npy file must hold.
-    checks_start: bool = True  # False where the layout is unknown, as in building an index.
 
-    framed = False
+    name, dataset = "fixed-length", "FixedLengthRecordDataset"
+    schema = "torchrecords._schemas.raw:RawSchema"
+    way_to_insist = "To read all its bytes, pass header_bytes=0."
+    suffixes = (".bin", ".npy")
+    companions = (".json", ".labels.txt", ".idx", ".index")
 
     def __post_init__(self) -> None:
+        least = {"record_bytes": 1, "footer_bytes": 0, "hop_bytes": 0}
         if isinstance(self.header_bytes, str) and self.header_bytes != NPY:
             raise TypeError(f"header_bytes must be an integer or 'npy', got {self.header_bytes!r}.")
-        for name, value in self.layout().items():
-            if name != "header_bytes" or not isinstance(value, str):
-                minimum = 1 if name == "record_bytes" else 0
-                object.__setattr__(self, name, integer(name, value, minimum))
+        if not isinstance(self.header_bytes, str | None):
+            least["header_bytes"] = 0
+        for name, minimum in least.items():
+            object.__setattr__(self, name, integer(name, getattr(self, name), minimum))
         if self.record_bytes > MAX_RECORD:
             raise ValueError(f"record_bytes is {self.record_bytes:,}; the limit is {MAX_RECORD:,}.")
         object.__setattr__(self, "hop_bytes", self.hop_bytes or self.record_bytes)
 
-    def index_kind(self, compression: str) -> str | None:
-        return INFLATE if compression else None
+    @classmethod
+    def recognises(cls, name: str, head: bytes) -> bool:
+        return False  # Any bytes would do.
 
-    def extents(self, directories: list[int], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-        """A file's directory is the size of its header."""
-        headers = np.array(directories)[which] if self.header_bytes == NPY else directories[0]
-        return numbers * self.hop_bytes + headers, np.full_like(numbers, self.record_bytes)
+    def refuses(self, other: type[Container]) -> bool:
+        """One of a pair of files is bare data, which may well be read as that."""
+        return self.header_bytes in (None, NPY) and not other.paired_suffix
 
     def is_stray(self, name: str, head: bytes) -> bool:
-        if isinstance(self.header_bytes, str):
+        if self.header_bytes == NPY:
             is_array = ".npy" in name or head.startswith(NPY_MAGIC) or has_strong_magic(head)
             return not is_array and (not head or is_no_shard(name, head))
-        lines_are_records = head[self.header_bytes :].find(b"\n") == self.hop_bytes - 1
+        lines_are_records = head[self._stated_header :].find(b"\n") == self.hop_bytes - 1
         return is_side_file(name, head) and not lines_are_records
 
-    def mean_record(self, size: int, count: int) -> float:
-        return self.record_bytes
+    def compression_of(self, file: StoredFile, asked: str) -> str:
+        """No framing tells plain from compressed here, so the test is whether the file decodes."""
+        magic = magic_of(file.head)
+        if asked == AUTO:
+            return self._guess(file, magic) if magic else apparent_compression(file, AUTO)
+        if asked == PLAIN and magic in DEFLATES and _trial(file, magic, _CERTAIN) == "sound":
+            raise misnamed(file.name, asked, magic, file.size)
+        if asked in (PLAIN, magic):
+            return asked
+        if not magic and (found := apparent_compression(file, asked)):
+            return found
+        raise misnamed(file.name, asked, magic, file.size)
 
     def layout(self) -> dict[str, Any]:
-        names = "record_bytes", "header_bytes", "footer_bytes", "hop_bytes"
-        return {name: getattr(self, name) for name in names}
+        return {
+            "record_bytes": self.record_bytes,
+            "header_bytes": self.header_bytes or 0,
+            "footer_bytes": self.footer_bytes,
+            "hop_bytes": self.hop_bytes,
+        }
 
-    def salvaging(self) -> Format:
+    def identity(self) -> list[Any]:
+        """The counts reflect the footer."""
+        return [self.record_bytes, self.header_bytes or 0, self.hop_bytes]
+
+    @property
+    def overlaps(self) -> bool:
+        return self.hop_bytes < self.record_bytes
+
+    def salvaging(self) -> Container:
         return self  # There are no checksums to tell damage by.
 
-    def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:
-        return Records(buffer, starts, sizes)
-
-    def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
-        if isinstance(self.header_bytes, str):
-            npy = read_npy_header(plain, head)
+    def contents(self, file: Opening) -> Contents:
+        plain, header = file.plain, self._stated_header
+        is_npy = file.head.startswith(NPY_MAGIC)
+        if self.header_bytes == NPY or (self.header_bytes is None and is_npy):
+            npy = read_npy_header(plain, file.head)
             require_readable_as(plain.name, npy.dtype, self.dtype)
             header = npy.size
-        else:
-            header = self.header_bytes
-            if self.checks_start:
-                self._check_start(plain, head or plain.read(0, 512), header)
-        return Contents(self._count(plain, header), header)
+        elif problem := self._problem_with_start(plain.name, plain.size, file.head):
+            raise CorruptRecordError(problem, plain.name, 0, 0)
+        return Contents(self._count(plain.name, plain.size, header), header)
 
-    def _check_start(self, plain: Storage, head: bytes, header: int) -> None:
+    def extents(self, directories: list[int], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        headers = directories[0] if len(directories) == 1 else np.array(directories)[which]
+        return numbers * self.hop_bytes + headers, np.full_like(numbers, self.record_bytes)
+
+    def cost(
+        self, plain_bytes: int, records: int, directories: Callable[[], list[Any]]
+    ) -> ReadCost:
+        return ReadCost(self.record_bytes)
+
+    def header_size(self, file: OpenFile) -> int:
+        """A manifest keeps only a .npy header's size. A stated one is the dataset's to choose."""
+        head = file.storage.read(0, 16)
+        size = npy_header_size(head) if head.startswith(NPY_MAGIC) else 0
+        return min(size, file.storage.size, 2**32 - 1)
+
+    def count_by_size(self, name: Callable[[int], str], sizes: Ints, headers: Ints) -> Ints:
+        if self.header_bytes not in (None, NPY):
+            headers = np.full_like(sizes, self._stated_header)
+        _, firsts, which = np.unique(sizes - headers, return_index=True, return_inverse=True)
+        counts = [self._count(name(n), int(sizes[n]), int(headers[n])) for n in firsts.tolist()]
+        return np.array(counts, np.int64)[which]
+
+    @property
+    def _stated_header(self) -> int:
+        return self.header_bytes if isinstance(self.header_bytes, int) else 0
+
+    def _problem_with_start(self, name: str, size: int, head: bytes) -> str | None:
         """Any bytes are valid records, so this is all that stands between a user and nonsense."""
-        what, left = foreign_format(plain.name, head), self._divide(plain.size - header)[1]
-        idx = idx_header(head)
+        header, what = self._stated_header, foreign_format(name, head)
+        if not what or ((idx := idx_header(head)) and idx.file_size != size):
+            return None  # The magic number of an idx file is too weak to go by alone.
         if head.startswith(NPY_MAGIC):
-            own_header = npy_header_size(head)
-        elif idx:  # Its magic number is weak.
-            own_header = idx.size if idx.file_size == plain.size else 0
-        elif head.startswith(LFS_MAGIC) or (what and left and (is_web_page(head) or not header)):
-            raise CorruptRecordError(f"the file looks like {what}.", plain.name, 0, 0)
-        else:
-            if what and not header:
-                warnings.warn(
-                    f"{printable(plain.name)} is read as fixed-length records, but it looks like "
-                    f"{what}.",
-                    stacklevel=2,
-                )
-            return
-        if header >= own_header:
-            return
-        problem = f"it has a header of {own_header:,} bytes, but header_bytes is {header:,}"
-        if left and self.on_remainder == "raise":
-            raise CorruptRecordError(f"{problem}. It looks like {what}.", plain.name, 0, 0)
-        warnings.warn(
-            f"{printable(plain.name)}: {problem}, so its header is read as data. It looks like "
-            f"{what}.",
-            stacklevel=2,
-        )
+            if header >= (own := npy_header_size(head)):
+                return None
+            return (
+                f"it has a .npy header of {own:,} bytes, but header_bytes is {header:,}. Leave "
+                "header_bytes out, and the header is skipped."
+            )
+        misfits = self._divide(size - header)[1] != 0 and not self.drop_remainder
+        if head.startswith(LFS_MAGIC) or (misfits and (is_web_page(head) or not header)):
+            return f"the file looks like {what}."
+        if self.header_bytes is None:
+            return f"the file looks like {what}. {self.way_to_insist}"
+        return None
 
-    def _count(self, plain: Storage, header: int) -> int:
-        """Bytes that fit nowhere are reported."""
-        count, left = self._divide(plain.size - header)
+    def _count(self, name: str, size: int, header: int) -> int:
+        count, left = self._divide(size - header)
         if left < 0:
             raise CorruptRecordError(
-                f"the file has {plain.size:,} bytes, and its header and footer alone take "
-                f"{plain.size - left:,}. Check header_bytes and footer_bytes, or copy it again.",
-                plain.name,
+                f"the file has {size:,} bytes, and its header and footer alone take "
+                f"{size - left:,}. Check header_bytes and footer_bytes, or copy it again.",
+                name,
                 0,
                 0,
             )
-        if left and self.on_remainder != "drop":
-            partial = CorruptRecordError(
+        if left and not self.drop_remainder:
+            raise CorruptRecordError(
                 f"only {left:,} of its {self.record_bytes:,} bytes are there. Check record_bytes, "
-                "header_bytes and footer_bytes, or copy the file again"
-                + (", or pass drop_remainder=True." if self.on_remainder == "raise" else "."),
-                plain.name,
+                "header_bytes and footer_bytes, or copy the file again, or pass "
+                "drop_remainder=True.",
+                name,
                 count,
                 header + count * self.hop_bytes,
             )
-            if self.on_remainder == "raise":
-                raise partial
-            warnings.warn(f"A partial record is dropped: {partial}", stacklevel=2)
         return count
 
     def _divide(self, after_header: int) -> tuple[int, int]:
@@ -167,42 +205,26 @@ class FixedFormat(Format):
         steps, left = divmod(body - self.record_bytes, self.hop_bytes)
         return steps + 1, left if self.hop_bytes == self.record_bytes else 0
 
-    def compression_of(self, file: StoredFile, asked: str) -> str:
-        """No framing tells plain from compressed here, so the test is whether the file decodes."""
-        magic = magic_of(file.head)
-        if asked == AUTO:
-            return self._guess(file, magic) if magic else _decoding_as(file, named_codec(file.name))
-        if asked == PLAIN and magic in DEFLATES and _trial(file, magic, _CERTAIN) == "sound":
-            raise misnamed(file.name, asked, magic, file.size)
-        if asked in (PLAIN, magic):
-            return asked
-        if found := _decoding_as(file, asked):
-            return found
-        raise misnamed(file.name, asked, magic, file.size)
-
     def _guess(self, file: StoredFile, magic: str) -> str:
+        """Only ZLIB's two bytes are likely to start plain records by chance."""
+        if magic != "ZLIB" or codec_of_name(file.name) == magic:
+            return magic
         outcome = _trial(file, magic, _UNLIKELY_BY_CHANCE)
-        if outcome == "sound":
-            return magic
-        if not has_strong_magic(file.head):
-            return PLAIN
-        header = self.header_bytes
-        if outcome == "damaged" or isinstance(header, str) or self._divide(file.size - header)[1]:
-            return magic
-        warnings.warn(
-            f"{printable(file.name)} starts like {magic} data but does not inflate, so it is read "
-            f"as plain. Pass compression_type=None to confirm, or {magic!r} if it is damaged.",
-            stacklevel=2,
-        )
-        return PLAIN
+        if outcome == "sound" or not has_strong_magic(file.head):
+            return magic if outcome == "sound" else PLAIN
+        misfits = self.header_bytes == NPY or self._divide(file.size - self._stated_header)[1]
+        return magic if outcome == "damaged" or misfits else PLAIN
 
 
-def _decoding_as(file: StoredFile, said: str) -> str:
-    """A codec with no magic number is tried only if the caller or the file's name says so."""
-    for name in block_codecs_fitting(file.head):
-        if accepts(said, name) and first_bytes(file, CODECS[name], 1):
-            return name
-    return PLAIN
+@dataclass(frozen=True)
+class AnyFixedLength(FixedLengthContainer):
+    """For building indexes and manifests, neither of which depends on the size of a record."""
+
+    def refuses(self, other: type[Container]) -> bool:
+        return False
+
+    def contents(self, file: Opening) -> Contents:
+        return Contents(0, 0)
 
 
 def _trial(file: StoredFile, compression: str, enough: int) -> str:

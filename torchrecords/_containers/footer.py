@@ -9,7 +9,7 @@ from .._kernels import chunks as kernel
 from .._kernels.arrays import Ints
 from .._kernels.chunks import BLOCK, BLOCK_HEADER, CHUNK_HEADER
 from .._kernels.wire import VARINT, MalformedError, Span, fields, submessages, take_varint
-from .._storage.base import Storage
+from .._storage import Storage
 from .records import Records
 from .riegeli import MAX_CHUNK, Chunks, varints
 

@@ -10,9 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._codecs.compression import has_strong_magic, magic_of
+from .._codecs.compression import (
+    AUTO,
+    CODECS,
+    PLAIN,
+    accepts,
+    block_codecs_fitting,
+    has_strong_magic,
+    magic_of,
+    named_codec,
+)
+from .._codecs.cursor import first_bytes
 from .._kernels.frames import stated_length
-from .._storage.strays import has_side_suffix
+from .._storage import StoredFile, has_side_suffix
+from .contents import HEAD_BYTES
 
 NPY_MAGIC = b"\x93NUMPY"
 RIEGELI_MAGIC = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
@@ -22,8 +33,7 @@ _WEB_PAGE = rb"(?i)\s*<(!doctype|html|\?xml)"
 _SIGNATURES = {
     LFS_MAGIC: "a Git LFS pointer: run `git lfs pull` to get the real file",
     _WEB_PAGE: "a web page, as a failed download leaves: download it again",
-    re.escape(RIEGELI_MAGIC): "ArrayRecord: read it with ArrayRecordDataset",
-    NPY_MAGIC: 'a NumPy array: read it with FixedLengthRecordDataset and header_bytes="npy"',
+    NPY_MAGIC: "a NumPy array: read it with FixedLengthRecordDataset",
     rb"PK\x03\x04": "a ZIP archive, as .npz and torch.save's files are: extract or load it",
     rb"(?s).{257}ustar": "a tar archive: extract it",
     rb"PAR1": "Parquet: read it with pyarrow",
@@ -103,11 +113,28 @@ def idx_header(head: bytes) -> IdxHeader | None:
     return IdxHeader(_IDX_TYPES[head[2]], shape) if all(shape) else None
 
 
-def is_no_shard(name: str, head: bytes) -> bool:
-    """For formats with a known start: whether a file is plainly something else, sound or not."""
+def apparent_compression(file: StoredFile, asked: str) -> str:
+    """The file's codec by its magic number or, if it has none, by `asked` or the file's name."""
+    if has_strong_magic(file.head) or magic_of(file.head) == asked:
+        return magic_of(file.head)
+    said = named_codec(file.name) if asked == AUTO else asked
+    for name in block_codecs_fitting(file.head) if said else ():
+        if accepts(said, name) and first_bytes(file, CODECS[name], 1):
+            return name
+    return PLAIN
+
+
+def inflated_head(head: bytes) -> bytes:
+    """A file's first bytes from inside gzip, if they are that."""
     if magic_of(head) == "GZIP" and stated_length(head) is None:
         with suppress(zlib.error):
-            head = zlib.decompressobj(31).decompress(head, 512) or head
+            return zlib.decompressobj(31).decompress(head, HEAD_BYTES) or head
+    return head
+
+
+def is_no_shard(name: str, head: bytes) -> bool:
+    """For formats with a known start: whether a file is plainly something else, sound or not."""
+    head = inflated_head(head)
     if stated_length(head) is not None or _stands_for_data(name, head):
         return False
     if has_strong_magic(head):

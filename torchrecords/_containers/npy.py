@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as numpy_format
 
 from .._errors import CorruptRecordError, printable
-from .._storage.base import Storage
+from .._storage import Storage
 from .foreign import NPY_MAGIC, looks_like
 
 _LONGEST_HEADER = 10_000  # NumPy's own limit.
@@ -36,8 +36,8 @@ def read_npy_header(plain: Storage, head: bytes = b"") -> NpyHeader:
         remedy = f"It looks like {what}." if what else "Pass the size of its header, or 0."
         raise refused(f'header_bytes is "npy", but this is no .npy file. {remedy}')
     try:
-        header, by_columns = _parse(head)
-    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        header, by_columns = parse_npy_header(head)
+    except ValueError as error:
         reason = printable(str(error)[:200])
         raise refused(f"its .npy header cannot be read ({reason}). Copy the file again.") from None
     if header.dtype.hasobject:
@@ -71,6 +71,14 @@ def npy_header_size(head: bytes) -> int:
     """What the first bytes of a .npy file say, unchecked."""
     end = 10 if head[6:7] == b"\1" else _PREAMBLE
     return end + int.from_bytes(head[8:end], "little")
+
+
+def parse_npy_header(head: bytes) -> tuple[NpyHeader, bool]:
+    """The header, and whether the array is in Fortran order. A bad one raises ValueError."""
+    try:
+        return _parse(head)
+    except (TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        raise ValueError(str(error)) from None
 
 
 def _parse(head: bytes) -> tuple[NpyHeader, bool]:

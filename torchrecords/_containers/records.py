@@ -60,9 +60,13 @@ class Records:
         return split_bytes(self.buffer, self.starts, self.sizes)
 
 
-class Place(NamedTuple):
-    """Where a record is: its file, its number there, and its offset in the uncompressed bytes."""
-
+class _Place(NamedTuple):
     path: str
     record: int
     offset: int
+
+
+class Place(_Place):
+    """Where a record is: its file, its number there, and its offset in the uncompressed bytes."""
+
+    hint = ""  # How its format names the place, such as "line 12". Errors show it.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from .._kernels import find_header, seal_frames, walk_frames
 from .._kernels.arrays import Ints
 from .._kernels.crc import crc32c, mask
 from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
-from .._storage.base import Storage
+from .scanned import Findings, Scannable
 
 _CHUNK = 1 << 20
 _SEARCH_CHUNK = 64 << 10
@@ -18,37 +17,25 @@ _SEARCH_CHUNK = 64 << 10
 _LOOK_AHEAD_HEADERS, _LOOK_AHEAD_BYTES = 1000, 16 << 20
 
 
-class Sound(NamedTuple):
-    """Records from `edges[i]` to `edges[i + 1]`."""
-
-    edges: Ints
-
-
-class Damage(NamedTuple):
-    start: int
-    end: int
-
-
-def salvage(storage: Storage) -> Iterator[Sound | Damage]:
+def salvage(storage: Scannable, found: Findings) -> None:
     """Cover the file from start to end with runs of sound records and damaged records."""
     starts = np.empty(_CHUNK // FRAMING + 1, np.int64)
     position = 0
     while position < storage.size:
         data = storage.read(position, _CHUNK)
-        found, stop = walk_frames(data, starts)
-        edges = np.append(starts[:found], stop)
+        count, stop = walk_frames(data, starts)
+        edges = np.append(starts[:count], stop)
         edges = edges[edges <= len(data)]
-        sound = _count_sound(data, edges)
-        if sound:
-            yield Sound(edges[: sound + 1] + position)
+        if sound := _count_sound(data, edges):
+            found.records(edges[:sound] + position, edges[1 : sound + 1] + position)
             position += int(edges[sound])
             continue
         end = _stated_end(storage, position)
         if end and end <= storage.size and _payload_matches(storage, position, end):
-            yield Sound(np.array([position, end]))  # A record longer than a chunk.
+            found.records(np.array([position]), np.array([end]))  # It is longer than a chunk.
         else:
             end = _end_of_damage(storage, position, end)
-            yield Damage(position, end)
+            found.damage(position, end)
         position = end
 
 
@@ -61,27 +48,27 @@ def _count_sound(data: bytes, edges: Ints) -> int:
     return next(i for i in range(count) if crc32c(frames[edges[i] : edges[i + 1]]))
 
 
-def _stated_end(storage: Storage, start: int) -> int | None:
+def _stated_end(storage: Scannable, start: int) -> int | None:
     length = stated_length(storage.read(start, HEADER.size))
     return None if length is None or length > MAX_RECORD else start + FRAMING + length
 
 
-def _crc_between(storage: Storage, start: int, end: int, crc: int = 0) -> int:
+def _crc_between(storage: Scannable, start: int, end: int, crc: int = 0) -> int:
     for offset in range(start, end, _CHUNK):
         crc = crc32c(storage.read(offset, min(_CHUNK, end - offset)), crc)
     return crc
 
 
-def _is_footer(storage: Storage, offset: int, crc: int) -> bool:
+def _is_footer(storage: Scannable, offset: int, crc: int) -> bool:
     return storage.read(offset, FOOTER.size) == FOOTER.pack(mask(crc))
 
 
-def _payload_matches(storage: Storage, start: int, end: int) -> bool:
+def _payload_matches(storage: Scannable, start: int, end: int) -> bool:
     footer = end - FOOTER.size
     return _is_footer(storage, footer, _crc_between(storage, start + HEADER.size, footer))
 
 
-def _end_of_damage(storage: Storage, start: int, stated_end: int | None) -> int:
+def _end_of_damage(storage: Scannable, start: int, stated_end: int | None) -> int:
     """Where the damaged record at `start` ends.
 
     A payload may itself hold framed records, which must not be taken for the file's own. So the
@@ -98,7 +85,7 @@ def _end_of_damage(storage: Storage, start: int, stated_end: int | None) -> int:
     return next(_headers(storage, start + 1, storage.size))
 
 
-def _headers(storage: Storage, position: int, reach: int) -> Iterator[int]:
+def _headers(storage: Scannable, position: int, reach: int) -> Iterator[int]:
     """Each sound header from `position` to about `reach`, then the end if that is `reach`."""
     for offset in range(position, reach, _SEARCH_CHUNK):
         data = memoryview(storage.read(offset, _SEARCH_CHUNK + HEADER.size - 1))

@@ -1,8 +1,6 @@
 """TFRecord files: recognising them, scanning them for offsets, and checking what is read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import IO, NamedTuple, Protocol
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,39 +19,36 @@ from .._codecs.compression import (
 from .._codecs.cursor import first_bytes
 from .._errors import CorruptRecordError, RowError, StaleIndexError
 from .._kernels import seal_frames, walk_frames
-from .._kernels.arrays import Buffer, Bytes, Ints
+from .._kernels.arrays import Bytes, Ints
 from .._kernels.crc import crc32c, mask
 from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
-from .._storage.base import Storage, StoredFile
-from .base import CHECKED, RECORDS, Bounds, Contents, Format
-from .foreign import foreign_format, is_no_shard, looks_like
-from .records import Place, Records
+from .._storage import StoredFile
+from .base import remedy
+from .foreign import foreign_format, looks_like
+from .records import Records
+from .salvage import salvage
+from .scanned import Findings, Scannable, ScannedContainer
+
+INDEX_KIND = "index"
+TEXT_INDEX_SUFFIXES = (".idx", ".index", ".tfindex", ".tfidx")
 
 _CHUNK, _REMOTE_CHUNK = 256 << 10, 8 << 20
-_WORTH_A_CALL = 1000  # From this many records in each file, they are looked up file by file.
-
-
-class Scannable(Protocol):
-    remote: bool
-
-    @property
-    def size(self) -> int: ...
-
-    def read(self, offset: int, size: int) -> bytes: ...
-
-
-class ScanResult(NamedTuple):
-    records: int  # Whole ones.
-    offset: int  # Where they end.
-    problem: str | None = None  # With what follows them.
 
 
 @dataclass(frozen=True)
-class TFRecordFormat(Format):
+class TFRecordContainer(ScannedContainer):
     verify: bool = True
-    skip_damage: bool = False
 
-    framed = True
+    name, dataset = "TFRecord", "TFRecordDataset"
+    schema = "torchrecords._schemas.example_schema:ExampleSchema"
+    suffixes = (".tfrecord", ".tfrecords", ".tfrec", ".tfr", ".record", ".snapshot")
+    companions = (".json", ".labels.txt", *TEXT_INDEX_SUFFIXES)
+    self_checking = True
+    least_record_bytes = FRAMING
+
+    @classmethod
+    def recognises(cls, name: str, head: bytes) -> bool:
+        return stated_length(head) is not None
 
     def compression_of(self, file: StoredFile, asked: str) -> str:
         # Length CRC first: a plain file whose first record has 35,615 bytes starts as gzip does.
@@ -65,35 +60,11 @@ class TFRecordFormat(Format):
             raise CorruptRecordError(f"the file looks like {what}.", file.name, 0, 0)
         raise misnamed(file.name, asked, found, file.size)
 
-    def is_stray(self, name: str, head: bytes) -> bool:
-        return is_no_shard(name, head)
-
     def index_kind(self, compression: str) -> str:
-        return CHECKED if self.skip_damage else RECORDS
+        return f"checked.{INDEX_KIND}" if self.skip_damage else INDEX_KIND
 
-    def contents(self, plain: Storage, head: bytes, listed: Contents) -> Contents:
-        return listed
-
-    def extents(self, directories: list[Bounds], which: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-        if len(directories) == 1:
-            return _extents_in(directories[0], numbers)
-        if len(numbers) > _WORTH_A_CALL * len(directories):
-            pieces = np.split(numbers, which.searchsorted(np.arange(1, len(directories))))
-            starts, sizes = zip(*map(_extents_in, directories, pieces), strict=True)
-            return np.concatenate(starts), np.concatenate(sizes)
-        arrays: list[Buffer] = [array for array, _ in directories]
-        at = numbers * np.array([stride for _, stride in directories])[which]
-        pairs = Records.gathered(arrays, which, at, np.full_like(at, 16)).buffer.view("<i8")
-        return pairs[::2].copy(), pairs[1::2] - pairs[::2]
-
-    def mean_record(self, size: int, count: int) -> float:
-        return size / max(1, count)
-
-    def layout(self) -> dict[str, int]:
-        return {}
-
-    def salvaging(self) -> Format:
-        return replace(self, skip_damage=True)
+    def scan(self, plain: Scannable, found: Findings) -> None:
+        (salvage if self.skip_damage else _walk_headers)(plain, found)
 
     def unwrap(self, frames: Bytes, starts: Ints, sizes: Ints) -> Records:
         """Check back-to-back frames against the index and their CRCs, which this overwrites."""
@@ -128,13 +99,6 @@ def _compression(file: StoredFile, asked: str) -> str:
     return asked if asked in fitting else PLAIN  # Its first block is damaged.
 
 
-def _extents_in(directory: Bounds, numbers: Ints) -> tuple[Ints, Ints]:
-    array, stride = directory
-    bounds, at = array.view("<i8"), numbers * (stride // 8)
-    starts = bounds.take(at)
-    return starts, bounds[1:].take(at) - starts
-
-
 def _misplaced(row: int, length: int | None) -> RowError:
     if length is None:
         return RowError(
@@ -151,55 +115,34 @@ def _misplaced(row: int, length: int | None) -> RowError:
     )
 
 
-def remedy(state: str) -> str:
-    return (
-        f'The file is {state}: copy it again, or pass on_corrupt="skip" to use the sound records.'
-    )
-
-
 def frame(payload: bytes) -> bytes:
     header = HEADER.pack(len(payload), mask(crc32c(len(payload).to_bytes(8, "little"))))
     return b"".join((header, payload, FOOTER.pack(mask(crc32c(payload)))))
 
 
-def scan(source: Scannable, offsets: IO[bytes], path: str = "") -> ScanResult:
-    """Write the start of every record, and the end of the last. Payloads are not checked."""
-    longest = chunk = _REMOTE_CHUNK if source.remote else _CHUNK
+def _walk_headers(plain: Scannable, found: Findings) -> None:
+    """Follow the lengths. Payloads are left to be checked when they are read."""
+    longest = chunk = _REMOTE_CHUNK if plain.remote else _CHUNK
     starts = np.empty(longest // FRAMING + 1, np.int64)
-    count = position = last = 0
+    position, data = 0, plain.read(0, chunk)
     while True:
-        data = source.read(position, chunk)
-        found, stop = walk_frames(data, starts)
-        if not found:
+        count, stop = walk_frames(data, starts)
+        if not count:
             break
-        offsets.write((starts[:found] + position).astype("<i8", copy=False).tobytes())
-        count, last, position = count + found, position + int(starts[found - 1]), position + stop
+        edges = np.append(starts[:count], stop) + position
         # Between large records, reading the headers alone is faster.
-        chunk = HEADER.size if stop > found * longest // 8 else longest
-    offsets.write(position.to_bytes(8, "little"))
-    if position > source.size:
-        needs = f"it needs {position - last:,} bytes but the file ends after {source.size - last:,}"
-        return ScanResult(count - 1, last, f"{needs}. {remedy('truncated')}")
-    if not data:
-        return ScanResult(count, position)
-    problem = _describe_bad_header(path, source.read(position, 512), position)
-    return ScanResult(count, position, problem)
-
-
-def in_order(source: Scannable, path: str) -> Iterator[tuple[Place, bytes]]:
-    """Checked records from the start on, with no index. For a look at the first few."""
-    number = position = 0
-    while header := source.read(position, 512):
-        place, length = Place(path, number, position), stated_length(header)
-        if length is None or length > MAX_RECORD:
-            raise CorruptRecordError(_describe_bad_header(path, header, position), *place)
-        framed = source.read(position, length + FRAMING)
-        payload = framed[HEADER.size : -FOOTER.size]
-        if frame(payload) != framed:
-            state = "damaged" if len(framed) == length + FRAMING else "truncated"
-            raise CorruptRecordError(f"its CRC does not match. {remedy(state)}", *place)
-        yield place, payload
-        number, position = number + 1, position + len(framed)
+        chunk = HEADER.size if stop > count * longest // 8 else longest
+        position += stop
+        data = plain.read(position, chunk)
+        if position > plain.size:
+            found.records(edges[:-2], edges[1:-1])
+            last = int(edges[-2])
+            needs = f"it needs {position - last:,} bytes but the file ends after"
+            found.damage(last, plain.size, f"{needs} {plain.size - last:,}. {remedy('truncated')}")
+        found.records(edges[:-1], edges[1:])
+    if data:
+        problem = _describe_bad_header(plain.name, plain.read(position, 512), position)
+        found.damage(position, plain.size, problem)
 
 
 def _describe_bad_header(path: str, data: bytes, position: int) -> str:

@@ -1,12 +1,9 @@
 """The map-style dataset over ArrayRecord files."""
 
-from .._arguments import one_of
-from .._catalog.array_record import ArrayRecords
-from .._catalog.build import make_opener
 from .._catalog.table import open_table
-from .._containers.array_record import ArrayRecordFormat
-from .._storage.listing import Files
-from .._storage.location import Path, StorageOptions
+from .._containers.array_record import ArrayRecordContainer
+from .._containers.base import skips_damage
+from .._storage import Files, Path, StorageOptions, StorageSettings
 from .infer import Features, example_decoder, require_features
 from .stored import SourceDataset, Transform
 
@@ -37,9 +34,7 @@ class ArrayRecordDataset(SourceDataset):
         storage_options: StorageOptions = None,
     ) -> None:
         require_features(features, sequence_features)
-        format = ArrayRecordFormat(one_of("on_corrupt", on_corrupt, "raise", "skip") == "skip")
-        opener = make_opener(
-            format, "auto", index_dir, storage_options, cache_dir, mmap, cache_bytes
-        )
-        source = ArrayRecords(open_table(files, opener, storage_options), verify)
-        super().__init__(source, example_decoder(source, features, sequence_features), transform)
+        container = ArrayRecordContainer(verify, skip_damage=skips_damage(on_corrupt))
+        settings = StorageSettings.of(storage_options, index_dir, cache_dir, cache_bytes, mmap)
+        table = open_table(files, container, settings)
+        super().__init__(table, example_decoder(table, features, sequence_features), transform)

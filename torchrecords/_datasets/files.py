@@ -3,12 +3,12 @@
 from typing import Any
 
 from .._arguments import integer
-from .._catalog.build import make_opener, tfrecord_format
 from .._catalog.table import open_table
-from .._containers.fixed import FixedFormat
+from .._containers.base import skips_damage
+from .._containers.fixed import FixedLengthContainer
+from .._containers.tfrecord import TFRecordContainer
 from .._schemas.raw import RawDecoder
-from .._storage.listing import Files
-from .._storage.location import Path, StorageOptions
+from .._storage import Files, Path, StorageOptions, StorageSettings
 from .infer import Features, example_decoder, require_features
 from .stored import SourceDataset, Transform
 
@@ -39,18 +39,9 @@ class TFRecordDataset(SourceDataset):
         storage_options: StorageOptions = None,
     ) -> None:
         require_features(features, sequence_features)
-        format = tfrecord_format(on_corrupt, verify)
-        opener = make_opener(
-            format,
-            compression_type,
-            index_dir,
-            storage_options,
-            cache_dir,
-            mmap,
-            cache_bytes,
-            at_random=True,
-        )
-        table = open_table(files, opener, storage_options)
+        container = TFRecordContainer(verify, skip_damage=skips_damage(on_corrupt))
+        settings = StorageSettings.of(storage_options, index_dir, cache_dir, cache_bytes, mmap)
+        table = open_table(files, container, settings, compression_type)
         decoder = example_decoder(table, features, sequence_features)
         super().__init__(table, decoder, transform)
 
@@ -59,7 +50,8 @@ class FixedLengthRecordDataset(SourceDataset):
     """Records of `record_bytes` each, every `hop_bytes`, between a header and a footer.
 
     With a NumPy `dtype` a sample is a tensor, or a dict of them if the dtype is structured.
-    `header_bytes="npy"` skips each file's own .npy header, after checking the file against it.
+    Unless `header_bytes` is a number, a .npy header is checked and skipped, and a file of another
+    known format is refused. `header_bytes="npy"` also refuses a file that has no such header.
     """
 
     __module__ = "torchrecords"
@@ -69,7 +61,7 @@ class FixedLengthRecordDataset(SourceDataset):
         files: Files,
         record_bytes: int | None = None,
         *,
-        header_bytes: int | str = 0,
+        header_bytes: int | str | None = None,
         footer_bytes: int = 0,
         hop_bytes: int = 0,
         dtype: Any = None,
@@ -90,20 +82,10 @@ class FixedLengthRecordDataset(SourceDataset):
             record_bytes = decoder.record_bytes
         if record_bytes is None:
             raise ValueError("Pass record_bytes, or a dtype that describes one record.")
-        on_remainder = "drop" if drop_remainder else "raise"
         item = decoder.item if decoder else None
-        format = FixedFormat(
-            record_bytes, header_bytes, footer_bytes, hop_bytes, on_remainder, item
+        container = FixedLengthContainer(
+            record_bytes, header_bytes, footer_bytes, hop_bytes, bool(drop_remainder), item
         )
-        opener = make_opener(
-            format,
-            compression_type,
-            index_dir,
-            storage_options,
-            cache_dir,
-            mmap,
-            cache_bytes,
-            at_random=True,
-        )
-        table = open_table(files, opener, storage_options)
+        settings = StorageSettings.of(storage_options, index_dir, cache_dir, cache_bytes, mmap)
+        table = open_table(files, container, settings, compression_type)
         super().__init__(table, decoder, transform)

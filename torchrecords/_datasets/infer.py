@@ -6,18 +6,21 @@ from collections.abc import Collection, Mapping
 import torch
 
 from .._arguments import integer
-from .._catalog.array_record import open_detected
-from .._catalog.build import make_opener, tfrecord_format
+from .._catalog.finding import detect_format
+from .._catalog.opening import Opener
 from .._catalog.source import RecordSource
+from .._catalog.table import RecordTable
+from .._codecs.compression import parse_compression
 from .._errors import FeatureError
 from .._kernels.examples import CONTEXT, FEATURE_LISTS
 from .._schemas.decoder import Decoder
 from .._schemas.example import NOT_AN_EXAMPLE, ExampleDecoder
-from .._schemas.guess import ARGUMENTS, GuessingDecoder, guesses
+from .._schemas.example_schema import ExampleSchema
+from .._schemas.guess import ARGUMENTS, Guess, GuessingDecoder, guesses
+from .._schemas.schema import schema_of
 from .._schemas.spec import Feature
 from .._schemas.survey import Survey, survey
-from .._storage.listing import Files
-from .._storage.location import Path, StorageOptions
+from .._storage import Files, Path, StorageOptions, StorageSettings
 
 Features = Mapping[str, Feature] | str | None
 
@@ -25,7 +28,8 @@ Features = Mapping[str, Feature] | str | None
 class _Inferred(dict[str, Feature]):
     """Features that remember what they are based on, for the error when a record breaks one."""
 
-    found: Survey
+    found: Survey | None = None  # Of Examples.
+    guesses: dict[str, Guess] | None = None  # What another format's schema gave.
 
 
 def infer_features(
@@ -36,14 +40,22 @@ def infer_features(
     index_dir: Path | None = None,
     storage_options: StorageOptions = None,
 ) -> dict[str, Feature]:
-    """A `features=` dict that fits the records of TFRecord or ArrayRecord files.
+    """A `features=` dict that fits the files' records.
 
     It looks at all of them if that takes about a second, and else at a sample, with a warning. A
     feature whose length varies, or that some of them lack, gets the shape (None,).
     """
     most = None if max_records is None else integer("max_records", max_records, 1)
-    opener = make_opener(tfrecord_format("raise"), compression_type, index_dir, storage_options)
-    found = _surveyed(open_detected(files, opener, storage_options), most, stacklevel=3)
+    settings = StorageSettings.of(storage_options, index_dir)
+    container, locations = detect_format(files, settings)
+    table = RecordTable(locations, Opener(container, settings, parse_compression(compression_type)))
+    schema = schema_of(container, table)
+    if not isinstance(schema, ExampleSchema):
+        guessed = schema.features(most)
+        features = _Inferred({name: feature_of(guess) for name, guess in guessed.items()})
+        features.guesses = guessed
+        return features
+    found = _surveyed(table, most, stacklevel=3)
     if lists := found.section(FEATURE_LISTS):
         warnings.warn(
             f'The records also have the feature lists {list(lists)}. Pass sequence_features="auto" '
@@ -76,7 +88,7 @@ def example_decoder(
     automatic = [section for section, value in given.items() if value == "auto"]
     if not automatic:
         decoder = ExampleDecoder(chosen[CONTEXT], chosen[FEATURE_LISTS])
-        if isinstance(features, _Inferred):
+        if isinstance(features, _Inferred) and features.found:
             return GuessingDecoder(decoder, features.found, [CONTEXT])
         return decoder
     found = _surveyed(source, None, stacklevel=4)
@@ -107,14 +119,11 @@ def _surveyed(source: RecordSource, most: int | None, stacklevel: int) -> Survey
     return found
 
 
+def feature_of(guess: Guess) -> Feature:
+    dtype = {"bytes": bytes, "str": str}.get(guess.type_name) or getattr(torch, guess.type_name)
+    return Feature(dtype, guess.shape, serialized=guess.serialized, key=guess.key)
+
+
 def _features(found: Survey, section: int, taken: Collection[str]) -> dict[str, Feature]:
-    return {
-        name: Feature(
-            bytes if guess.type_name == "bytes" else getattr(torch, guess.type_name),
-            guess.shape,
-            serialized=guess.serialized,
-            key=guess.key,
-        )
-        for name, guess in guesses(found, section, taken).items()
-        if guess
-    }
+    guessed = guesses(found, section, taken)
+    return {name: feature_of(guess) for name, guess in guessed.items() if guess}

@@ -29,7 +29,8 @@ class SourceDataset(RecordDataset):
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be callable, got {transform!r}.")
         super().__init__()
-        self._stored, self.transform = Stored(source, decoder or Payloads()), transform
+        decoder = decoder or Payloads()
+        self._stored, self.transform = Stored(source.only(decoder.keys), decoder), transform
         self._records = self._stored if choice is None else Selected(self._stored, choice)
 
     def _as_view(self) -> View:

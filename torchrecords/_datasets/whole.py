@@ -3,8 +3,7 @@
 import torch
 
 from .._catalog.whole import WholeFiles
-from .._storage.listing import Files, list_whole_files
-from .._storage.location import StorageOptions
+from .._storage import Files, StorageOptions, list_whole_files
 from .stored import SourceDataset, Transform
 
 

@@ -1,1 +1,1 @@
-"""The index file: scanning for it, and finding, checking and publishing it."""
+"""Old names, until their last importers use those of `_catalog`."""

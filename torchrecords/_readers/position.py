@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import threading
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +14,9 @@ import numpy as np
 from .._arguments import integer
 from .._catalog.opening import Opener
 from .._catalog.table import RecordTable
+from .._containers.fixed import FixedLengthContainer
 from .._errors import CorruptRecordError, RecordError
-from .._storage.access import open_file
-from .._storage.base import StoredFile
-from .._storage.location import Location
-from .._storage.mapping import reading
+from .._storage import LocalFile, Location, StoredFile, open_file
 
 _STATE_VERSION = 1
 _BUFFER_RECORDS, _BUFFER_BYTES = 1024, 1 << 20
@@ -30,28 +29,30 @@ class _File:
 
     def __init__(self, location: Location, opener: Opener) -> None:
         location = replace(location, status=None)  # It may have been listed long ago.
-        self._numbered = not opener.format.framed
+        self._numbered = isinstance(opener.container, FixedLengthContainer)
         self._name = location.name
         self.fault: CorruptRecordError | None = None
         try:
             self._table = RecordTable([location], opener)
             self.count = len(self._table)
         except CorruptRecordError as fault:
-            if self._numbered or not fault.record:
+            if not fault.record:
                 raise
-            salvaging = replace(opener, format=opener.format.salvaging())
-            self._table, self.fault = RecordTable([location], salvaging, quiet=True), fault
+            lenient = opener.container.salvaging()
+            if isinstance(lenient, FixedLengthContainer):
+                lenient = replace(lenient, drop_remainder=True)
+            self._table = RecordTable([location], replace(opener, container=lenient), quiet=True)
+            self.fault = fault
             self.count = self._sound_records()
 
     def _sound_records(self) -> int:
         """How many come before the first damage, which may precede the fault that was met."""
-        index = self._table.shard(0).index
-        assert index and self.fault
-        if not len(index.damage):
-            return index.records
-        with reading(index.files):
-            start = int(index.damage[0, 0])
-            count = int(np.searchsorted(index.bounds[0].view("<i8")[::2], start))
+        table, damage = self._table, self._table.shard(0).contents.damage
+        assert self.fault
+        if not damage:
+            return len(table)
+        start = damage[0].start
+        count = bisect_left(range(len(table)), start, key=lambda n: table.locate(n).offset)
         if start < (self.fault.offset or 0):
             problem = "it is damaged, and so is the file further on. Copy the file again."
             self.fault = CorruptRecordError(problem, self._name, count, start)
@@ -143,11 +144,13 @@ class Position:
     def _stored(self, file: int, size: int | None = None) -> StoredFile:
         """One that has grown past `size` is opened as it was then."""
         location = self.locations[min(file, len(self.locations) - 1)]
-        return open_file(location, earlier="" if size is None else f"{size} 0")
+        if size is None or location.remote:
+            return open_file(replace(location, status=None))
+        return LocalFile(location, earlier=f"{size} 0")
 
     def _identity(self, file: StoredFile) -> str:
         """The files' names without their folders, the layout, and the contents of one file."""
         words: list[object] = [location.basename for location in self.locations]
-        words += self.opener.format.layout().values()
+        words += self.opener.container.layout().values()
         words.append(file.fingerprint)
         return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:16]

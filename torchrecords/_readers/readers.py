@@ -7,14 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn, TypeVar
 
 from .._arguments import integer
-from .._catalog.manifest import locate_shards
+from .._catalog.finding import locate_shards
 from .._catalog.opening import Opener
 from .._codecs.compression import parse_compression
-from .._containers.fixed import FixedFormat
-from .._containers.tfrecord import TFRecordFormat
-from .._storage.access import read_whole
-from .._storage.listing import Files
-from .._storage.location import Location, Path, StorageOptions
+from .._containers.fixed import FixedLengthContainer
+from .._containers.tfrecord import TFRecordContainer
+from .._storage import Files, Location, Path, StorageOptions, StorageSettings, read_whole
 from .position import Entry, Position
 from .sharing import share
 
@@ -29,10 +27,8 @@ _ONE_PROCESS = (
 class _Reader:
     """Reads the files in order. Thread-safe: each record goes to exactly one caller."""
 
-    def __init__(
-        self, files: Files, opener: Opener, container: str, name: str, options: StorageOptions
-    ) -> None:
-        locations = locate_shards(files, options, opener.format)
+    def __init__(self, files: Files, opener: Opener, container: str, name: str) -> None:
+        locations = locate_shards(files, opener.container, opener.settings)
         self._position = share(Position(locations, opener), container, name)
         self._require_own_process()
 
@@ -115,12 +111,17 @@ class TFRecordReader(_Reader):
         shared_name: str = "",
         storage_options: StorageOptions = None,
     ) -> None:
-        opener = Opener(TFRecordFormat(), parse_compression(compression_type))
-        super().__init__(files, opener, container, shared_name, storage_options)
+        settings = StorageSettings(storage_options)
+        opener = Opener(TFRecordContainer(), settings, parse_compression(compression_type))
+        super().__init__(files, opener, container, shared_name)
 
 
 class FixedLengthRecordReader(_Reader):
-    """Fixed-length records, under the keys `path:number`. A partial last one is only warned of."""
+    """Fixed-length records, under the keys `path:number`.
+
+    A partial last record is an error once it is reached. `drop_remainder` leaves it out, as
+    TensorFlow does.
+    """
 
     __module__ = "torchrecords"
 
@@ -129,17 +130,20 @@ class FixedLengthRecordReader(_Reader):
         files: Files,
         record_bytes: int,
         *,
-        header_bytes: int | str = 0,
+        header_bytes: int | str | None = None,
         footer_bytes: int = 0,
         hop_bytes: int = 0,
+        drop_remainder: bool = False,
         encoding: str | None = "auto",
         container: str = "",
         shared_name: str = "",
         storage_options: StorageOptions = None,
     ) -> None:
-        format = FixedFormat(record_bytes, header_bytes, footer_bytes, hop_bytes, "warn")
-        opener = Opener(format, parse_compression(encoding))
-        super().__init__(files, opener, container, shared_name, storage_options)
+        layout = FixedLengthContainer(
+            record_bytes, header_bytes, footer_bytes, hop_bytes, bool(drop_remainder)
+        )
+        opener = Opener(layout, StorageSettings(storage_options), parse_compression(encoding))
+        super().__init__(files, opener, container, shared_name)
 
 
 def read_file(

@@ -32,10 +32,10 @@ def _settings(position: Position) -> object:
     places = [
         (os.path.normpath(place.address), place.options or {}) for place in position.locations
     ]
-    return places, position.opener
+    return places, position.opener.container, position.opener.compression
 
 
 def _describe(position: Position) -> str:
     names = [location.name for location in position.locations]
     opener = position.opener
-    return f"{len(names)} files {names[:3]}, {opener.format}, compression {opener.compression!r}"
+    return f"{len(names)} files {names[:3]}, {opener.container}, compression {opener.compression!r}"

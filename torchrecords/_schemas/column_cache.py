@@ -6,17 +6,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from .._catalog.column_store import ColumnSlot, Saved
 from .._catalog.parallel import for_each_file
+from .._catalog.scanning import Report, unwatched
 from .._catalog.source import RecordSource, SourceFile
 from .._containers.records import Records
 from .._errors import RowError
-from .._index.scan import Report, unwatched
 from .._kernels.arrays import Array, Ints, distinct, narrowed, offsets_of, rows_by_value
-from .._storage.mapping import MappedFile, OverwrittenError, reading
-from .column_joined import JoinedColumn
-from .column_store import ColumnSlot, Saved
+from .._storage import MappedFile, OverwrittenError, reading
+from .column_joined import CANNOT_SAVE, JoinedColumn
 from .columns import Varying, concatenate, interleave, take
-from .decoder import Decoder, StoredKey
+from .decoder import Decoder, Path, StoredKey
 from .lookup import InMemory, Lookup, Query
 from .paths import find
 from .stored_columns import Arrays, as_declared, in_pieces, measure_stored, stored_recipe
@@ -25,25 +25,61 @@ _T = TypeVar("_T")
 
 
 def cached_column(source: RecordSource, decoder: Decoder, query: Query) -> Lookup:
-    nothing = decoder(Records.of([]))
-    query.answer(nothing)  # Refuses a wrong key before anything is read.
-    path, _ = find(nothing, query.name)
-    measure = _Measure(source, decoder.only(path), query)
-    recipe = decoder.recipe(path)
+    if query.lengths and not query.steps and source.knows_lengths(query.name):
+        return _OwnLengths(source)
+    path = _path_to(decoder, query)
+    measure, recipe = _Measure.of(source, decoder.only(path), query), _recipe(decoder, path, query)
     stored = None if query.steps else decoder.stored_key(path)
     by_file = partial(_by_file, measure, recipe, stored)
     joined = stored and JoinedColumn(source, stored, query.lengths, by_file)
     return joined if joined and joined.exists() else by_file()
 
 
+def _path_to(decoder: Decoder, query: Query) -> Path:
+    nothing = decoder(Records.of([]))
+    query.answer(nothing)  # Refuses a wrong key before anything is read.
+    return find(nothing, query.name)[0]
+
+
+def _recipe(decoder: Decoder, path: Path, query: Query) -> str | None:
+    recipe = decoder.lengths_recipe(path) if query.lengths else decoder.recipe(path)
+    what = f"{'lengths' if query.lengths else 'values'}{' by step' if query.steps else ''}"
+    return recipe and f"{what} {recipe}"
+
+
 def _by_file(measure: "_Measure", recipe: str | None, stored: StoredKey | None) -> Lookup:
-    source, _, query = measure
+    source = measure.source
     if recipe is None or not len(source) or not source.files():
         return InMemory(measure(range(len(source)), unwatched))
-    recipe = (
-        f"{'lengths' if query.lengths else 'values'}{' by step' if query.steps else ''} {recipe}"
-    )
     return _Cached(measure, recipe, stored)
+
+
+def share_column(
+    source: RecordSource,
+    decoder: Decoder,
+    key: str,
+    lengths: bool,
+    force: bool,
+    workers: int | None,
+) -> None:
+    """Save a decoder's column where others will find it."""
+    query = Query(key, lengths)
+    if lengths and source.knows_lengths(key):
+        return
+    path = _path_to(decoder, query)
+    measure, recipe = _Measure.of(source, decoder.only(path), query), _recipe(decoder, path, query)
+    if recipe is None:
+        raise ValueError(
+            f"The column of {key!r} is made anew by each dataset, and cannot be saved."
+        )
+
+    def build(file: SourceFile, numbers: range, report: Report) -> None:
+        slot = ColumnSlot(file, recipe, lengths)
+        is_due = force or not slot.find_shared()
+        if is_due and not slot.save(_arrays_of(measure(numbers, report)), beside=True):
+            raise OSError(CANNOT_SAVE)
+
+    _for_each(source.files(), build, workers)
 
 
 def build_stored_column(
@@ -57,7 +93,7 @@ def build_stored_column(
         if saved is None:
             saved = slot.save(measure_stored(source, numbers, key, lengths, report), beside=True)
         if saved is None:
-            raise OSError("The column cannot be saved. Pass --index-dir a folder with room.")
+            raise OSError(CANNOT_SAVE)
         return bool(saved.arrays)
 
     return any(_for_each(source.files(), build, workers))
@@ -74,10 +110,24 @@ def _for_each(
     return for_each_file(locations, lambda at, report: work(*jobs[id(at)], report), workers)
 
 
+class _OwnLengths(Lookup):
+    """The lengths that a format's own index holds."""
+
+    def __init__(self, source: RecordSource) -> None:
+        self._source = source
+
+    def take(self, numbers: Ints) -> Ints:
+        return self._source.lengths(numbers)
+
+
 class _Measure(NamedTuple):
     source: RecordSource
     decoder: Decoder
     query: Query
+
+    @classmethod
+    def of(cls, source: RecordSource, decoder: Decoder, query: Query) -> "_Measure":
+        return cls(source.only(decoder.keys), decoder, query)
 
     def __call__(self, numbers: range, report: Report) -> Any:
         pieces = [self._of(Records.of([]))]
@@ -151,7 +201,7 @@ class _Cached(Lookup):
         return files[file], range(*self._firsts[file : file + 2].tolist()), unwatched
 
     def _open(self, file: SourceFile, numbers: range, report: Report) -> _Part:
-        if saved := self._slot(file).find(beside=False):
+        if saved := self._slot(file).find(beside=not self._stored):
             return _part_in(saved)
         if self._stored:
             lengths = self._measure.query.lengths
@@ -166,15 +216,18 @@ class _Cached(Lookup):
     def _build(self, file: SourceFile, numbers: range, report: Report) -> _Part:
         slot = self._slot(file)  # First, as it notes the version that is about to be read.
         column = self._measure(numbers, report)
-        arrays: Arrays = {"values": column}
-        if isinstance(column, Varying):
-            arrays = {"values": np.asarray(column.values), "offsets": column.offsets}
-        saved = slot.save(arrays, beside=False)
+        saved = slot.save(_arrays_of(column), beside=False)
         return _part_in(saved) if saved else _Part(column)
 
     def _slot(self, file: SourceFile) -> ColumnSlot:
         query = self._measure.query
         return ColumnSlot(file, self._recipe, holds_lengths=query.lengths and not query.steps)
+
+
+def _arrays_of(column: Any) -> Arrays:
+    if isinstance(column, Varying):
+        return {"values": np.asarray(column.values), "offsets": column.offsets}
+    return {"values": column}
 
 
 def _part_in(saved: Saved) -> _Part:

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._catalog.column_store import ColumnSlot
 from .._catalog.source import RecordSource, SourceFile
 from .._errors import FeatureError
 from .._kernels.arrays import Array, Ints, offsets_of
-from .._storage.mapping import MappedFile, OverwrittenError, reading
-from .._storage.once import made_once
-from .column_store import ColumnSlot
+from .._storage import MappedFile, OverwrittenError, made_once, reading
 from .decoder import StoredKey
 from .lookup import Lookup
 from .stored_columns import Arrays, as_declared, stored_recipe
+
+CANNOT_SAVE = "The column cannot be saved. Pass --index-dir a folder with room."
 
 
 def join_stored_column(source: RecordSource, key: bytes, lengths: bool) -> None:
@@ -42,7 +43,7 @@ def join_stored_column(source: RecordSource, key: bytes, lengths: bool) -> None:
                 joined[name] = joined[name].astype(widest, copy=False)
                 joined[name][first : first + file.records] = array
     if not ColumnSlot(whole, recipe, lengths).save(joined, beside=True):
-        raise OSError("The column cannot be saved. Pass --index-dir a folder with room.")
+        raise OSError(CANNOT_SAVE)
 
 
 def _is_like(earlier: Array | None, array: Array) -> bool:

@@ -1,6 +1,7 @@
 """What turns a batch of records into columns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from .._containers.records import Records
@@ -21,8 +22,7 @@ class StoredKey(NamedTuple):
 class Decoder(ABC):
     """Runs none of the user's code, and is safe under threads. A bad record raises RowError."""
 
-    # The protobuf field numbers that lead to values which it takes whole, through `bytes_in`.
-    path_to_bytes: bytes | None = None
+    keys: Hashable = None  # What it needs of each record, for `Container.only`. None is all.
 
     @abstractmethod
     def __call__(self, records: Records) -> Column: ...
@@ -31,9 +31,17 @@ class Decoder(ABC):
         """A decoder that gives the value at `path`, and as little else as it can."""
         return self
 
+    def holds(self, records: Records, path: Path) -> bool:
+        """Whether any of the records has the key at all, even as an empty list."""
+        return True
+
     def recipe(self, path: Path) -> str | None:
         """Names cached columns: only decoders with the same value at `path` share this text."""
         return None
+
+    def lengths_recipe(self, path: Path) -> str | None:
+        """As `recipe`, for a column of lengths, which decoders of other dtypes may share."""
+        return self.recipe(path)
 
     def stored_key(self, path: Path) -> StoredKey | None:
         """If the value at `path` is one feature of an Example, unchanged."""
@@ -46,8 +54,6 @@ class Decoder(ABC):
 
 class Payloads(Decoder):
     """Leaves each record as its bytes."""
-
-    path_to_bytes = b""
 
     def __repr__(self) -> str:
         return "as bytes"

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._catalog.large import bytes_in
 from .._containers.records import Records
 from .._errors import RowError
-from .._kernels import parse_examples
+from .._kernels import find_keys, parse_examples, split_bytes
 from .._kernels.arrays import Array, Ints, offsets_of
 from .._kernels.examples import (
     ABSENT,
@@ -30,7 +29,6 @@ from .spec import Feature, Layout
 from .survey import key_bytes
 
 _STORED = {BYTES_LIST: "<i8", FLOAT_LIST: "<f4", INT64_LIST: "<i8"}
-_PATH_TO_BYTES = bytes([CONTEXT, 1, 2, BYTES_LIST, 1])  # The map, an entry, its Feature, a value.
 NOT_AN_EXAMPLE = (
     "its payload is not an Example or a SequenceExample. Leave out features= to get each record's "
     "bytes, and parse them in transform=."
@@ -57,9 +55,6 @@ class ExampleDecoder(Decoder):
                 expected = 1 if layout.is_packed else min(layout.row_size, 2**31)
                 wanted.append(Wanted(section, key, layout.kind, expected))
         self._wanted = tuple(wanted)
-        in_bytes = [layout for layout in self._layouts.values() if layout.kind == BYTES_LIST]
-        if in_bytes and not any(layout.is_packed for layout in in_bytes):
-            self.path_to_bytes = _PATH_TO_BYTES
 
     def _check(self, section: int, name: str, feature: Feature) -> None:
         if not isinstance(name, str) or not isinstance(feature, Feature):
@@ -88,6 +83,11 @@ class ExampleDecoder(Decoder):
     def stored_key(self, path: Path) -> StoredKey:
         wanted = self._wanted[list(self._layouts).index(path[0])]
         return StoredKey(wanted.section, wanted.key, self._layouts[path[0]])
+
+    def holds(self, records: Records, path: Path) -> bool:
+        section, key, _ = self.stored_key(path)
+        found = find_keys(records.buffer, records.starts, records.sizes)
+        return isinstance(found, int) or any(seen[:2] == (section, key) for seen in found)
 
     def recipe(self, path: Path) -> str:
         section, key, layout = self.stored_key(path)
@@ -153,7 +153,7 @@ def _column(layout: Layout, records: Records, values: Array, counts: Ints) -> Ar
         elif layout.feature.raw:
             values, counts = _from_raw(layout, stored, counts)
         else:
-            values = objects(bytes_in(records, stored.starts, stored.sizes))
+            values = objects(stored.payloads())
     _require_counts(layout, counts, absent)
     values = _as_declared(layout, values, counts)
     if absent is not None and (fill := layout.fill) is not None:
@@ -173,7 +173,7 @@ def _are_all(counts: Ints, count: int) -> bool:
 
 def _full_rows(layout: Layout, records: Records, values: Array, counts: Ints) -> Array:
     if layout.kind == BYTES_LIST:
-        values = objects(bytes_in(records, values[::2].copy(), values[1::2].copy()))
+        values = objects(split_bytes(records.buffer, values[::2].copy(), values[1::2].copy()))
     return _as_declared(layout, values, counts).reshape(len(counts), *layout.row_shape)
 
 

@@ -22,14 +22,18 @@ _SUFFIXES = {CONTEXT: "_context", FEATURE_LISTS: "_list"}
 class Guess(NamedTuple):
     """A Feature's arguments."""
 
-    type_name: str  # "bytes", or the name of a torch dtype.
+    type_name: str  # "bytes", "str", or the name of a torch dtype.
     shape: Shape
     serialized: bool = False
     key: str | None = None
 
     @property
+    def is_text(self) -> bool:
+        return self.type_name in ("bytes", "str")
+
+    @property
     def code(self) -> str:
-        parts = ["bytes" if self.type_name == "bytes" else f"torch.{self.type_name}"]
+        parts = [self.type_name if self.is_text else f"torch.{self.type_name}"]
         if self.shape:
             parts.append(repr(self.shape))
         if self.serialized:
@@ -84,13 +88,15 @@ class GuessingDecoder(Decoder):
 
     def __init__(self, decoder: Decoder, found: Survey, sections: Collection[int]) -> None:
         self._decoder, self._found, self._sections = decoder, found, sections
-        self.path_to_bytes = decoder.path_to_bytes
 
     def __repr__(self) -> str:
         return repr(self._decoder)
 
     def only(self, path: Path) -> Decoder:
         return GuessingDecoder(self._decoder.only(path), self._found, self._sections)
+
+    def holds(self, records: Records, path: Path) -> bool:
+        return self._decoder.holds(records, path)
 
     def recipe(self, path: Path) -> str | None:
         return self._decoder.recipe(path)

@@ -78,6 +78,8 @@ def lengths_of(column: Column) -> Ints:
 
 
 def length_of(value: Any) -> int:
+    if value is None:
+        return 0
     if isinstance(value, str):
         return len(value.encode(errors="surrogateescape"))
     if isinstance(value, Uneven):

@@ -9,6 +9,13 @@ from .._kernels.arrays import Array
 from .columns import Column, objects
 from .decoder import Decoder, Path
 from .dtypes import BFLOAT16, DType, element_type, has_tensor_type
+from .schema import Description, Schema
+
+
+class RawSchema(Schema):
+    def describe(self, most: int | None) -> Description:
+        note = "Fixed-length records have no features. Describe one with dtype=."
+        return Description("fixed-length", note=note)
 
 
 class RawDecoder(Decoder):

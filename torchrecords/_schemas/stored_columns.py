@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from .._catalog.scanning import Report
 from .._catalog.source import RecordSource
 from .._containers.records import Records
 from .._errors import FeatureError, RowError
-from .._index.scan import Report
 from .._kernels import parse_examples
 from .._kernels.arrays import Array, Ints, narrowed, offsets_of
 from .._kernels.examples import (

@@ -138,7 +138,7 @@ def survey(source: RecordSource, most: int | None = None) -> Survey:
     By default that is all of them, or as many as take about a second.
     """
     result = Survey(len(source))
-    for numbers in _sample(source, most or _affordable(source)):
+    for numbers in sample_numbers(source, most or _affordable(source)):
         try:
             result.look_at(source.read(numbers), numbers)
         except RowError as error:
@@ -164,7 +164,8 @@ def _at_once(source: RecordSource) -> int:
     return max(1, min(_READ_RECORDS, int(_READ_BYTES / max(1, source.cost.record_bytes))))
 
 
-def _sample(source: RecordSource, most: int) -> Iterator[Ints]:
+def sample_numbers(source: RecordSource, most: int) -> Iterator[Ints]:
+    """Up to `most` numbers in runs from the first record to the last, a read's worth at a time."""
     count, at_once = min(most, len(source)), _at_once(source)
     stretches = 1 if count == len(source) else min(_STRETCHES, count)
     for number in range(stretches):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from .._arguments import one_of
-from .._catalog.array_record import records_of
-from .._catalog.build import make_opener, tfrecord_format
-from .._containers.array_record import ArrayRecordFormat
+from .._catalog.opening import Opener
+from .._containers.array_record import ArrayRecordContainer
+from .._containers.base import skips_damage
+from .._containers.tfrecord import TFRecordContainer
 from .._datasets.stored import SourceDataset, Transform
 from .._order.choices import Stretches
-from .._storage.location import Location, Path, StorageOptions
+from .._storage import Location, Path, StorageOptions, StorageSettings
 from .decode import TfdsDecoder
 from .folder import Folder
 from .paths import Paths, choose
@@ -41,19 +41,17 @@ def load_tfds(
     `split` may be sliced, as in "train[:90%]". `features` chooses some by path, such as "label" or
     "steps/observation". Images stay encoded unless `decode_images` is True or has their paths.
     """
-    skip = one_of("on_corrupt", on_corrupt, "raise", "skip") == "skip"
+    skip = skips_damage(on_corrupt)
     folder = Folder(Location.of(directory, storage_options))
     chosen = folder.leaves if features is None else choose("features", features, folder.leaves)
     images = [leaf for leaf in folder.leaves if leaf.kind == "image"]
     if isinstance(decode_images, Iterable):
         images = choose("decode_images", decode_images, images, "image")
     decoder = TfdsDecoder(chosen, images if decode_images else [])
-    is_array_record = folder.file_format == "array_record"
-    format = ArrayRecordFormat(skip) if is_array_record else tfrecord_format(on_corrupt)
-    opener = make_opener(
-        format, "auto", index_dir, storage_options, cache_dir, mmap, cache_bytes, at_random=True
-    )
+    kind = ArrayRecordContainer if folder.file_format == "array_record" else TFRecordContainer
+    settings = StorageSettings.of(storage_options, index_dir, cache_dir, cache_bytes, mmap)
+    opener = Opener(kind(skip_damage=skip), settings, at_random=True)
     table, ranges = open_split(folder, split, opener, skip)
-    dataset = TFDSDataset(records_of(table, opener), decoder, transform, Stretches(ranges))
+    dataset = TFDSDataset(table, decoder, transform, Stretches(ranges))
     dataset.class_names = folder.class_names(chosen)
     return dataset

@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 from .._catalog.opening import Opener
 from .._catalog.table import RecordTable
-from .._containers.array_record import Directory
 from .._errors import CorruptRecordError, printable
-from .._storage.jobs import run_all
-from .._storage.location import Location
+from .._storage import Location, run_all
 from .folder import Folder, exists
 from .splits import select
 
@@ -79,17 +77,14 @@ def _lost_records(
             f"{problem} The file is incomplete or from another version: copy it again{remedy}.",
             shard.file.name,
         )
-    if isinstance(shard.directory, Directory):
-        damage = shard.directory.damage
-    else:
-        damage = shard.index.damage.tolist() if shard.index else []
+    damage = shard.contents.damage
     if not damage:  # So nothing has warned of it yet.
         warnings.warn(f"{printable(shard.file.name)}: {problem} The rest are lost.", stacklevel=4)
         return list(range(found, promised))
     longest = sorted(damage, key=lambda stretch: stretch[0] - stretch[1])[: promised - found]
     places = [
         bisect_left(range(first, first + found), start, key=lambda n: table.locate(n).offset)
-        for start, _ in longest
+        for start, *_ in longest
     ]
     places += [places[0]] * (promised - found - len(places))
     return [place + earlier for earlier, place in enumerate(sorted(places))]

@@ -12,7 +12,7 @@ from tests.fuzz.support import exact, in_memory
 from tests.riegeli import BLOCK, chunk, chunk_of, file_of, footer_of, simple
 from torchrecords import _kernels as native
 from torchrecords._containers import array_record
-from torchrecords._containers.base import Contents
+from torchrecords._containers.contents import Opening
 from torchrecords._containers.records import Records
 from torchrecords._containers.riegeli import Chunks
 from torchrecords._errors import CorruptRecordError, RowError
@@ -71,12 +71,12 @@ def _check_records(stored, count, decoded):
 
 
 def _check_file(data):
-    file, format = in_memory(data), array_record.ArrayRecordFormat(skip_damage=True)
+    file, container = in_memory(data), array_record.ArrayRecordContainer(skip_damage=True)
     with suppress(CorruptRecordError), patch.object(array_record, "MAX_CHUNK", 1 << 20):
-        count, directory = format.contents(file, data[:512], Contents(0))
+        count, directory, *_ = container.contents(Opening(file, None))
         if count:
             numbers = np.arange(count)
-            starts, sizes = format.extents([directory], np.zeros_like(numbers), numbers)
+            starts, sizes = container.extents([directory], np.zeros_like(numbers), numbers)
             assert (sizes > 0).all() and (starts + sizes <= len(data)).all()
             places = array_record.find_chunks([directory], np.zeros_like(numbers), numbers)
             assert (places.rows < places.counts).all()

@@ -9,7 +9,7 @@ import crc32c
 import numpy as np
 
 from tests.fuzz.support import exact
-from torchrecords._schemas.column_file import (
+from torchrecords._catalog.column_file import (
     Label,
     UnusableColumnError,
     parse_column,

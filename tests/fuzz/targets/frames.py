@@ -2,7 +2,8 @@
 
 import io
 import zlib
-from itertools import pairwise
+from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from tests.support import ORACLE, framed
 from torchrecords import _kernels as native
 from torchrecords._codecs.compression import CODECS
 from torchrecords._codecs.cursor import START, Cursor
-from torchrecords._containers import salvage, tfrecord
+from torchrecords._containers.scanned import Bounds, Findings, damage_in
+from torchrecords._containers.tfrecord import TFRecordContainer
+from torchrecords._errors import CorruptRecordError
 from torchrecords._kernels import frames
 
 
@@ -28,17 +31,25 @@ def check(data):
         sealed = exact(data)
         walks.append((found, starts.tolist(), kernels.seal_frames(sealed, sizes), sealed.tobytes()))
     assert walks[0] == walks[1]
-    assert tfrecord.scan(in_memory(data), io.BytesIO()).offset <= len(data)
-    position = 0
-    for piece in salvage.salvage(in_memory(data)):
-        edges = piece.edges.tolist() if isinstance(piece, salvage.Sound) else list(piece)
-        assert position == edges[0] < edges[-1]
-        if isinstance(piece, salvage.Sound):
-            for start, end in pairwise(edges):
-                assert data[start:end] == framed(data[start + 12 : end - 4])
-        position = edges[-1]
-    assert position == len(data)
+    with suppress(CorruptRecordError):
+        assert _scanned(data, skip_damage=False)[1] == []
+    records, damage = _scanned(data, skip_damage=True)
+    assert all(data[start:end] == framed(data[start + 12 : end - 4]) for start, end in records)
+    edges = [edge for piece in sorted(records + damage) for edge in piece]
+    assert [0, *edges[1::2]] == [*edges[::2], len(data)]
     _check_inflater(data)
+
+
+def _scanned(data, skip_damage):
+    """The (start, end) of each record, and of each damaged range."""
+    spools = defaultdict(io.BytesIO)
+    found = Findings("fuzz", spools, skip_damage)
+    TFRecordContainer(skip_damage=skip_damage).scan(in_memory(data), found)
+    found.close()
+    sections = {name: np.frombuffer(spool.getvalue(), np.uint8) for name, spool in spools.items()}
+    starts, sizes = Bounds.of(sections).extents(np.arange(found.count))
+    records = list(zip(starts.tolist(), (starts + sizes).tolist(), strict=True))
+    return records, [damage[:2] for damage in damage_in(sections)]
 
 
 def _with_headers(data):

@@ -9,11 +9,12 @@ import numpy as np
 
 from tests.fuzz.support import exact, in_memory
 from tests.support import GOLDEN
+from torchrecords._catalog.index_file import Index, UnusableIndexError
 from torchrecords._codecs.compression import CODECS
 from torchrecords._codecs.inflated import Inflated
 from torchrecords._containers.records import Records
+from torchrecords._containers.scanned import Bounds, damage_in
 from torchrecords._errors import CorruptRecordError
-from torchrecords._index.file import Index, UnusableIndexError
 
 
 @cache
@@ -28,12 +29,13 @@ def check(data):
             index = Index(exact(candidate))
         except UnusableIndexError:
             continue
-        assert index.damage.shape[1] == 2
+        damage_in(index.sections)
         index.is_sound()
-        if {"offsets", "extents"} & index.sections.keys() and index.records:
-            bounds, stride = index.bounds
-            last = np.array([(index.records - 1) * stride])
-            Records.gathered([bounds], np.array([0]), last, np.array([16]))
+        if {"offsets", "extents"} & index.sections.keys() and (
+            bounds := Bounds.of(index.sections)
+        ).records:
+            last = np.array([(bounds.records - 1) * bounds.stride])
+            Records.gathered([bounds.data], np.array([0]), last, np.array([16]))
         if codec := CODECS.get(index.summary.compression):
             plain = Inflated(
                 in_memory(_golden_data()), codec, *index.summary.extent, index.sections

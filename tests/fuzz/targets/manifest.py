@@ -9,16 +9,19 @@ import crc32c
 from tests.support import GOLDEN
 from torchrecords._catalog.catalog import Entry
 from torchrecords._catalog.manifest import Manifest
-from torchrecords._catalog.manifest_file import FIXED_LENGTH, TFRECORD, Listed, encode_manifest
+from torchrecords._catalog.manifest_file import Listed, encode_manifest
 from torchrecords._catalog.opening import Opener
 from torchrecords._catalog.table import RecordTable
-from torchrecords._containers.fixed import FixedFormat
-from torchrecords._containers.tfrecord import TFRecordFormat
+from torchrecords._containers.fixed import FixedLengthContainer
+from torchrecords._containers.tfrecord import TFRecordContainer
 from torchrecords._errors import CorruptRecordError
 from torchrecords._storage.location import Location
 
 _PLACES = Location.of("/data/all"), Location.of("memory://bucket/data/all")
-_FORMATS = {TFRECORD: TFRecordFormat(), FIXED_LENGTH: FixedFormat(4, "npy", on_remainder="drop")}
+_FORMATS = {
+    "TFRecord": TFRecordContainer(),
+    "fixed-length": FixedLengthContainer(4, "npy", drop_remainder=True),
+}
 
 
 def check(data):
@@ -53,4 +56,4 @@ def seeds():
         Listed("memory://bucket/d", Entry(0, 0, 0, "", "ef" * 16, "")),
     ]
     golden = (GOLDEN / "v1-manifest" / "all").read_bytes()
-    return [golden, encode_manifest(FIXED_LENGTH, False, "", files)]
+    return [golden, encode_manifest("fixed-length", False, "", files)]

@@ -6,28 +6,30 @@ from itertools import islice
 
 import numpy as np
 
+from .._containers.scanned import Bounds
 from .._errors import StaleIndexError, printable
 from .._kernels.arrays import Ints
 from .._kernels.frames import FRAMING, HEADER, MAX_RECORD, stated_length
-from .._storage.access import gather
-from .._storage.base import Ranges, StoredFile
-from .._storage.mapping import reading
-from .._storage.publish import published
-from .file import Index, Summary
-from .scan import Spools
+from .._storage import Location, Ranges, StoredFile, gather, publishing, reading
+from .index_file import Index, Summary
+from .scanning import Spools
 
 _LINES_AT_ONCE = 1 << 16
 _LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s*")
 
 
-def export_text(index: Index, path: str) -> None:
-    bounds, stride = index.bounds
-    numbers, step = bounds.view("<i8"), stride // 8
-    with published(path) as draft, reading(index.files), open(draft, "w", encoding="ascii") as out:
-        for first in range(0, index.records, _LINES_AT_ONCE):
-            at = np.arange(first, min(first + _LINES_AT_ONCE, index.records)) * step
-            pairs = zip(numbers[at].tolist(), numbers[at + 1].tolist(), strict=True)
-            out.writelines(f"{start} {end - start}\n" for start, end in pairs)
+def export_text(index: Index, data: Location, target: Location) -> None:
+    bounds = Bounds.of(index.sections)
+    with (
+        publishing(target, [data]) as draft,
+        reading(index.files),
+        open(draft, "w", encoding="ascii", newline="\n") as out,
+    ):
+        for first in range(0, bounds.records, _LINES_AT_ONCE):
+            numbers = np.arange(first, min(first + _LINES_AT_ONCE, bounds.records))
+            starts, sizes = bounds.extents(numbers)
+            pairs = zip(starts.tolist(), sizes.tolist(), strict=True)
+            out.writelines(f"{start} {size}\n" for start, size in pairs)
 
 
 def import_text(file: StoredFile, path: str, spools: Spools) -> Summary:

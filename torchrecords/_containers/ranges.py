@@ -1,0 +1,51 @@
+"""Containers in which each record is one range of bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import CorruptRecordError, RecordError, RowError, at_record
+from .._kernels.arrays import Allocator, Bytes, Ints, offsets_of
+from .._kernels.frames import FRAMING, MAX_RECORD
+from .._storage import Ranges, gather
+from .base import Container
+from .contents import OpenFile
+from .records import Records
+from .request import Request
+
+
+@dataclass(frozen=True)
+class RangeContainer(Container):
+    """Subclasses leave `read` alone: among very many files, it is done without opening them."""
+
+    def unwrap(self, buffer: Bytes, starts: Ints, sizes: Ints) -> Records:
+        """The payloads of extents that lie back to back in `buffer`. A bad one raises RowError."""
+        return Records(buffer, starts, sizes)
+
+    def read(self, files: Sequence[OpenFile], request: Request, allocate: Allocator) -> Records:
+        stored = read_extents(self, files, request, allocate)
+        return self.unwrap(stored.buffer, stored.starts, stored.sizes)
+
+
+def read_extents(
+    container: Container, files: Sequence[OpenFile], request: Request, allocate: Allocator
+) -> Records:
+    """The extents as they are stored, back to back in the order asked."""
+    storages, which = [file.storage for file in files], request.which
+    starts, sizes = container.extents([file.directory for file in files], which, request.local)
+    # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
+    room = np.array([storage.size for storage in storages])[which] - sizes
+    wild = (sizes.view(np.uint64) > MAX_RECORD + FRAMING) | (starts < 0) | (starts > room)
+    if wild.any():
+        problem = "the index puts it outside the file. Run `torchrecords index --force`."
+        raise RowError(int(request.as_asked(wild).argmax()), problem, CorruptRecordError)
+    asked_sizes = request.as_asked(sizes)
+    targets = offsets_of(asked_sizes)[:-1]
+    try:
+        buffer = gather(storages, Ranges(which, starts, sizes, request.as_read(targets)), allocate)
+    except RecordError as error:  # Storage knows the file and the byte, but not the record.
+        in_file = np.array([storage.name == error.path for storage in storages])[which]
+        row = int((in_file & (starts + sizes > (error.offset or 0))).argmax())
+        raise at_record(error, int(request.local[row]), int(starts[row])) from None
+    return Records(buffer, targets, asked_sizes)
