@@ -10,9 +10,13 @@ PACKAGE = ROOT / "torchrecords"
 LAYERS = [
     {"__init__", "__main__"},
     {"_cli"},
+    {"huggingface"},
     {"_readers", "_writer", "_tfds"},
     {"_loading"},
     {"_datasets"},
+    {"_writing"},
+    {"_epochs"},
+    {"_trainers"},
     {"_batching"},
     {"_views"},
     {"_schemas"},
@@ -48,7 +52,11 @@ def test_imports_point_down_the_table():
 
 def test_torch_and_crc32c_are_imported_where_they_belong():
     with_torch = {layer for _, layer, target in imports() if target == "torch"}
-    assert with_torch <= {"_loading", "_datasets", "_batching", "_tfds"}
+    assert with_torch <= {"_loading", "_datasets", "_batching", "_tfds", "_writing"} | {
+        "huggingface",
+        "_epochs",
+        "_trainers",
+    }
     assert [file for file, _, target in imports() if target == "crc32c"] == ["crc.py"]
     assert not {target for *_, target in imports()} & {"tensorflow", "google"}
 

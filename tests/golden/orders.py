@@ -1,20 +1,12 @@
-"""Orders and states of every kind of dataset: `python -m tests.golden.orders FOLDER`.
-
-`v1-orders` was recorded by release 1.0.0. Never record it again.
-"""
+"""Orders and states of every kind of dataset, as release 1.0.0 recorded them in `v1-orders`."""
 
 import hashlib
-import json
-import os
-import sys
-import tempfile
 import warnings
-from itertools import islice, product
-from pathlib import Path
+from itertools import islice
 
 import torchrecords as tr
-from tests.http_server import Server
-from tests.support import COMPRESS, example, flip, open_numbered, plain, write
+from tests.golden.order1 import in_order_1
+from tests.support import open_numbered, plain
 
 SHUFFLES = [False, True, "global", "window"]
 WINDOWS = [2048, 16 << 20, None]  # Each term of a window's geometry decides for one of these.
@@ -31,7 +23,7 @@ def _tfds(folder):
 
 def _mixture(folder, suffix=""):
     sources = [_tfrecord(folder, suffix), _tfds(folder)]
-    return tr.MixedDataset(sources, [3, 1], length=300, seed=2)
+    return tr.MixedDataset(sources, [3, 1], length=300, seed=2, advance=False)
 
 
 def _skipping(folder):
@@ -58,7 +50,7 @@ KINDS = {
 
 def loader_of(dataset, shuffle, window_bytes, rank=1, ranks=2):
     options = {"shuffle": shuffle, "window_bytes": window_bytes, "rank": rank, "world_size": ranks}
-    return tr.RecordLoader(tr.IterableRecordDataset(dataset, 4, seed=3, **options))
+    return in_order_1(tr.RecordLoader(tr.IterableRecordDataset(dataset, 4, seed=3, **options)))
 
 
 def digest(batches):
@@ -82,49 +74,3 @@ def resumed_order(dataset, shuffle, window_bytes, state):
     loader = loader_of(dataset, shuffle, window_bytes, 2, 3)
     loader.load_state_dict(state)
     return digest(loader)
-
-
-def _write_files(folder):
-    for name, numbers in {"a": range(90), "b": range(90, 131)}.items():
-        records = [example(id=n, tokens=[n] * (n % 4), words=[b"x", b"y"]) for n in numbers]
-        write(folder / name, records)
-        write(folder / f"{name}.gz", records, "GZIP")
-    flip(write(folder / "damaged", [example(id=n) for n in range(60)]), 75)
-    (folder / "rows").write_bytes(rows := bytes(n * 7 % 251 for n in range(411)))
-    (folder / "rows.gz").write_bytes(COMPRESS["GZIP"](rows))
-    for n in range(24):
-        (folder / "whole" / str(n % 2)).mkdir(parents=True, exist_ok=True)
-        (folder / "whole" / str(n % 2) / f"{n:02}").write_bytes(b"file %d" % n * (1 + n % 3))
-    for shard in range(3):
-        path = folder / "tfds" / f"toy-train.tfrecord-0000{shard}-of-00003"
-        write(path, [example(id=1000 + 40 * shard + n) for n in range(40)])
-    prefix = "tensorflow_datasets.core.features"
-    number = {"pythonClassName": f"{prefix}.scalar.Scalar", "tensor": {"dtype": "int64"}}
-    features = {"pythonClassName": f"{prefix}.features_dict.FeaturesDict"}
-    features["featuresDict"] = {"features": {"id": number}}
-    info = {"name": "toy", "splits": [{"name": "train", "shardLengths": ["40"] * 3}]}
-    (folder / "tfds" / "features.json").write_text(json.dumps(features))
-    (folder / "tfds" / "dataset_info.json").write_text(json.dumps(info))
-
-
-def _record_orders(folder):
-    lines = []
-    with Server(folder) as server:
-        for kind, place in product(KINDS, ["local", "remote"]):
-            dataset = KINDS[kind](server.url if place == "remote" else folder)
-            for options in product(SHUFFLES, WINDOWS):
-                state = state_after_two_steps(dataset, *options)
-                case = {"kind": kind, "place": place, "options": options, "state": state}
-                case["fresh"] = fresh_order(dataset, *options)
-                case["resumed"] = resumed_order(dataset, *options, state)
-                lines.append(json.dumps(case) + "\n")
-    (folder / "orders.jsonl").write_text("".join(lines))
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1]).resolve()
-    folder.mkdir()
-    os.chdir(folder)
-    with tempfile.TemporaryDirectory() as os.environ["TORCHRECORDS_CACHE"]:
-        _write_files(folder)
-        _record_orders(folder)

@@ -1,22 +1,14 @@
-"""States, columns and manifests of programs with default arguments, as release 1.1.0 stored them.
-
-`python -m tests.golden.programs` recorded `v1-programs` with that release. Never record it again.
-"""
+"""Programs with default arguments, whose states release 1.1.0 recorded in `v1-programs`."""
 
 import hashlib
 import json
-import os
-import tempfile
-import warnings
-from itertools import islice
 
 import numpy as np
-import torch
 from torch.utils.data import ConcatDataset, Subset
 
 import torchrecords as tr
 from tests.golden.views import with_noise
-from tests.support import COMPRESS, GOLDEN, example, flip, open_documents, plain, python, write
+from tests.support import GOLDEN, open_documents, plain
 
 FOLDER = GOLDEN / "v1-programs"
 STREAMS = [
@@ -87,63 +79,9 @@ def resumed(kind, options, state):
     return [digest([batch for loader in loaders for batch in loader]) for _ in range(2)]
 
 
-def record_state(kind, options):
-    loader = next(loaders_of(kind, options, 2))
-    list(islice(loader, 3))
-    state = loader.state_dict()
-    return {"kind": kind, "options": options, "state": state, "rest": resumed(kind, options, state)}
-
-
 def torchdata_loader(shuffle):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
     dataset = open_documents(GOLDEN / "v1-views" / "documents")
     stream = tr.IterableRecordDataset(dataset, 7, shuffle=shuffle, window_bytes=30_000)
     return StatefulDataLoader(stream, batch_size=None, num_workers=2)
-
-
-def record_torchdata():
-    saved = {}
-    for shuffle in ("global", "window"):
-        loader = torchdata_loader(shuffle)
-        batches = iter(loader)
-        list(islice(batches, 5))
-        saved[shuffle] = {"state": loader.state_dict(), "rest": digest(list(batches))}
-    torch.save(saved, FOLDER / "torchdata.pt")
-
-
-def record_columns_and_manifests():
-    """Columns of each recipe, for a file and for a manifest, and a manifest of each format."""
-    from array_record.python.array_record_module import ArrayRecordWriter
-
-    os.chdir(FOLDER)
-    for shard in range(2):
-        numbers = range(5 * shard, 5 * shard + 5)
-        records = [
-            example({"steps": [[n]] * (n % 3)}, id=n, score=n / 2, tokens=[n] * n) for n in numbers
-        ]
-        write(FOLDER / f"examples-{shard}", records, "GZIP" if shard else None)
-        rows = np.array(numbers, "<i2").tobytes()
-        (FOLDER / f"rows-{shard}").write_bytes(COMPRESS["GZIP" if shard else None](rows))
-        np.save(FOLDER / f"array-{shard}.npy", np.array(numbers, "<i2"))
-        writer = ArrayRecordWriter(f"chunks-{shard}", "group_size:2")
-        for number in numbers:
-            writer.write(example(id=number))
-        writer.close()
-    flip(write(FOLDER / "damaged", [example(id=n) for n in range(5)]), 75)
-    columns = ["--column", "id", "--column", "score", "--lengths", "tokens", "--lengths", "steps"]
-    python("-m", "torchrecords", "index", "examples-*", "--manifest", "examples.all", *columns)
-    tr.build_index("rows-*", fixed_length=True, manifest="rows.all")
-    tr.build_index("array-*", fixed_length=True, manifest="array.all")
-    tr.build_index("chunks-*", manifest="chunks.all")
-    tr.build_index("damaged", on_corrupt="skip", manifest="damaged.all")
-
-
-if __name__ == "__main__":
-    FOLDER.mkdir()
-    warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as os.environ["TORCHRECORDS_CACHE"]:
-        record_columns_and_manifests()
-        cases = [record_state(kind, options) for kind in KINDS for options in STREAMS]
-        (FOLDER / "states.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
-        record_torchdata()

@@ -1,7 +1,4 @@
-"""What the views deliver, and their states. `python -m tests.golden.views` records them.
-
-Record only what is new. A change to an existing line breaks the states that users have saved.
-"""
+"""What the views delivered in release 1.1.0, and their states, as recorded in `v1-views`."""
 
 import hashlib
 import json
@@ -9,10 +6,12 @@ import json
 import numpy as np
 
 import torchrecords as tr
+from tests.golden.order1 import in_order_1
 from tests.support import GOLDEN, epoch_in_stages, open_documents
 
 FOLDER = GOLDEN / "v1-views"
 SHUFFLES = [False, "global", "window"]
+ADDED_SINCE = {"position_ids", "tokens_lengths"}
 
 
 def with_noise(sample, rng):
@@ -47,10 +46,11 @@ def delivered(kind, shuffle, state=None):
     options = {"shuffle": shuffle, "seed": 1, "window_bytes": 30_000}
     stages = [(3, size or None, None)]
     if state is None:
-        loader = tr.RecordLoader(tr.IterableRecordDataset(dataset, **options))
+        loader = in_order_1(tr.RecordLoader(tr.IterableRecordDataset(dataset, **options)))
         loader.set_epoch(1)
         stages, state = [(2, size or None, 5)], loader.state_dict()
     samples, state = epoch_in_stages(dataset, stages, state, **options)
+    samples = [{k: v for k, v in s.items() if k not in ADDED_SINCE} for s in samples]
     return hashlib.sha256(json.dumps(samples, sort_keys=True).encode()).hexdigest()[:16], state
 
 
@@ -58,8 +58,3 @@ def record(kind, shuffle):
     first, state = delivered(kind, shuffle)
     rest, _ = delivered(kind, shuffle, state)
     return {"kind": kind, "shuffle": shuffle, "first": first, "state": state, "rest": rest}
-
-
-if __name__ == "__main__":
-    lines = [json.dumps(record(kind, shuffle)) + "\n" for kind in KINDS for shuffle in SHUFFLES]
-    (FOLDER / "views.jsonl").write_text("".join(lines))

@@ -18,7 +18,6 @@ import torch
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 
-from .._order.order1.state import epoch_of
 from .._order.position import Position, Stage
 from .._order.progress import Progress
 
@@ -95,7 +94,7 @@ def position_under_lightning(
     if _resumes_mid_epoch(loop):
         return position.resumed(load(state)).begun()
     # Only the epoch is taken, as training may go on with other data.
-    next_epoch = epoch_of(state) + bool(state.get("position"))
+    next_epoch = int(state.get("epoch", 0)) + bool(state.get("position"))
     return position.resumed(position.start.at_epoch(next_epoch))
 
 

@@ -8,7 +8,7 @@ import os
 import threading
 from functools import cache
 
-from .._arguments import usable_cores
+from .._platform import usable_cores
 from .._storage.base import Storage
 
 

@@ -9,8 +9,9 @@ from torch.utils.data import get_worker_info
 from .._batching.frameworks import trainers_epoch
 from .._batching.worker_value import WorkerValue
 from .._kernels.arrays import Allocator, new_buffer
+from .._views.advancing import AdvancingMixture
 from .._views.mapped import Mapped
-from .._views.mixed import AdvancingMixture, Mixture
+from .._views.mixed import FixedMixture
 from .._views.protocol import Keys, View, descendants
 from .._views.rows import Rows
 from .._views.stored import Stored
@@ -99,7 +100,7 @@ def _is_scattered_and_large(view: View, keys: Keys) -> bool:
 
 
 def _way_to_read_runs(top: View) -> str:
-    if any(isinstance(inner, Mixture) for inner in descendants(top)):
+    if any(isinstance(inner, FixedMixture) for inner in descendants(top)):
         return "MixedDataset(..., advance=True) in a stream"
     return 'IterableRecordDataset(dataset, batch_size, shuffle="window")'
 

@@ -1,7 +1,6 @@
 """MixedDataset: several datasets drawn from by weight."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,64 +8,79 @@ from torch.utils.data import Dataset
 
 from .._arguments import integer
 from .._batching.steps import Label
+from .._views.advancing import AdvancingMixture
 from .._views.labelled import Labelled
-from .._views.mixed import AdvancingMixture, Mixture
+from .._views.mixed import FixedMixture, Recipe
 from .._views.protocol import View, descendants
 from .base import RecordDataset, listed, view_of
+
+Weights = Sequence[float] | Mapping[str, float]
 
 
 class MixedDataset(RecordDataset):
     """`length` draws in each epoch, each from a source chosen in proportion to `weights`.
 
-    A source runs through one shuffled pass after another. `length` defaults to the sources' total.
-    Every epoch has the same draws, or with `advance` the next ones; `weights` may then be a dict
-    from a first epoch to weights. `source_key` names a key for the source's number.
+    datasets:   a list, or a dict by name. A state of named sources still loads after the weights
+                have changed, or sources have come and gone.
+    weights:    a list, a dict by name, or a dict from a first epoch to either.
+    length:     by default the sum of the sources' lengths.
+    advance:    each epoch goes on where the last one stopped. False gives the same draws in all.
+    source_key: a key under which each sample gets its source's number.
     """
 
     __module__ = "torchrecords"
 
     def __init__(
         self,
-        datasets: Iterable[Dataset[Any]],
-        weights: Sequence[float] | Mapping[int, Sequence[float]],
+        datasets: Iterable[Dataset[Any]] | Mapping[str, Dataset[Any]],
+        weights: Weights | Mapping[int, Weights],
         *,
         length: int | None = None,
         seed: int = 0,
-        advance: bool = False,
+        advance: bool = True,
         source_key: str | None = None,
     ) -> None:
         super().__init__()
-        self._datasets = listed(datasets)
-        views = [_source(dataset, n, source_key) for n, dataset in enumerate(self._datasets)]
-        sizes = [len(view) for view in views]
-        phases = _phases(weights, sizes, advance)
-        draws = sum(sizes) if length is None else integer("length", length)
-        seed, self._weights = integer("seed", seed, None), phases[0]
-        self._view: View
-        if advance:
-            self._view = AdvancingMixture(views, phases, draws, seed)
-        else:
-            self._view = Mixture(views, phases[0], draws, seed)
-        pairs = zip(sizes, phases[0], strict=True)
-        if length is None and not advance and any(round(n / w) > draws for n, w in pairs if w):
-            warnings.warn(
-                f"With its default length of {draws:,}, this mixture never draws some records, in "
-                "any epoch. Pass advance=True to have each epoch go on where the last one stopped.",
-                stacklevel=2,
-            )
+        self._datasets, are_named = _by_name(datasets), isinstance(datasets, Mapping)
+        views = [
+            _source(dataset, name, number, source_key)
+            for number, (name, dataset) in enumerate(self._datasets.items())
+        ]
+        sizes = dict(zip(self._datasets, map(len, views), strict=True))
+        self._recipe = Recipe(
+            names=tuple(sizes),
+            are_named=are_named,
+            phases=_phases(weights, sizes, are_named, advance),
+            length=sum(sizes.values()) if length is None else integer("length", length),
+            seed=integer("seed", seed, None),
+        )
+        self._view = (AdvancingMixture if advance else FixedMixture)(views, self._recipe)
 
     def _as_view(self) -> View:
         return self._view
 
     def __repr__(self) -> str:
-        pairs = zip(self._weights, self._datasets, strict=True)
-        sources = ", ".join(f"{weight:.1%} {dataset!r}" for weight, dataset in pairs)
+        sources = ", ".join(
+            f"{weight:.1%} {f'{name}=' * self._recipe.are_named}{dataset!r}"
+            for weight, (name, dataset) in zip(
+                self._recipe.phases[0], self._datasets.items(), strict=True
+            )
+        )
         return f"MixedDataset({len(self):,} draws: {sources})"
 
 
-def _source(dataset: Dataset[Any], number: int, key: str | None) -> View:
-    view = view_of(dataset)
-    if any(isinstance(v, AdvancingMixture) and len(v.phases) > 1 for v in descendants(view)):
+def _by_name(datasets: Any) -> dict[str, Dataset[Any]]:
+    if not isinstance(datasets, Mapping):
+        return {str(number): dataset for number, dataset in enumerate(listed(datasets))}
+    if others := [name for name in datasets if not isinstance(name, str)]:
+        raise TypeError(f"The names of sources must be str, got {others[0]!r}.")
+    return dict(datasets)
+
+
+def _source(dataset: Dataset[Any], name: str, number: int, key: str | None) -> View:
+    view = view_of(dataset).as_source(name)
+    inner_draws = filter(None, (inner.draws() for inner in descendants(view)))
+    if any(draws.has_phases for draws in inner_draws):
         raise ValueError(
             "A mixture with phases cannot be a source of another, whose passes over it are not "
             "epochs. Mix all the sources at once, and give that mixture the phases."
@@ -78,24 +92,45 @@ def _source(dataset: Dataset[Any], number: int, key: str | None) -> View:
     return Labelled(view, key, number, Label(key, number))
 
 
-def _phases(weights: Any, sizes: list[int], advance: bool) -> dict[int, list[float]]:
+def _phases(
+    weights: Any, sizes: dict[str, int], are_named: bool, advance: bool
+) -> dict[int, list[float]]:
     """For each first epoch, weights that sum to 1."""
-    if not isinstance(weights, Mapping):
-        return {0: _shares(weights, sizes)}
-    if not advance:
+    if not isinstance(weights, Mapping) or all(isinstance(key, str) for key in weights):
+        phases = {0: weights}
+    elif not advance:
         raise ValueError("weights by epoch need advance=True: without it all epochs are alike.")
-    if 0 not in weights:
+    elif 0 not in weights:
         raise ValueError(f"weights by epoch must start at epoch 0, got the epochs {list(weights)}.")
-    return {integer("An epoch in weights", e): _shares(own, sizes) for e, own in weights.items()}
+    else:
+        phases = {integer("An epoch in weights", epoch): own for epoch, own in weights.items()}
+    if all(isinstance(own, Mapping) for own in phases.values()) and are_named:
+        weighed = {name for own in phases.values() for name in own}
+        if unused := [name for name in sizes if name not in weighed and weighed <= set(sizes)]:
+            raise ValueError(f"The source {unused[0]!r} has no weight. Give it one, or 0.")
+    return {e: _shares(_in_order(phases[e], sizes, are_named), sizes) for e in sorted(phases)}
 
 
-def _shares(weights: Iterable[float], sizes: list[int]) -> list[float]:
-    given = [float(weight) for weight in weights]
-    if len(given) != len(sizes):
-        raise ValueError(f"Got {len(sizes)} datasets and {len(given)} weights.")
-    if not all(0 <= weight < math.inf for weight in given) or not any(given):
-        raise ValueError(f"weights must be finite, not negative and not all 0, got {given}.")
-    if any(weight and not size for size, weight in zip(sizes, given, strict=True)):
-        raise ValueError(f"An empty dataset needs weight 0; the lengths are {sizes}.")
-    total = math.fsum(given)
-    return [weight / total for weight in given]
+def _in_order(weights: Any, sizes: dict[str, int], are_named: bool) -> list[float]:
+    """A weight for each source. A phase may leave out the sources that it does not draw from."""
+    if not isinstance(weights, Iterable) or isinstance(weights, str):
+        raise TypeError(f"weights must be a list or a dict by name, got {weights!r}.")
+    if not isinstance(weights, Mapping):
+        return [float(weight) for weight in weights]
+    if not are_named:
+        raise ValueError("weights by name need named sources: pass the datasets as a dict too.")
+    if unknown := [name for name in weights if name not in sizes]:
+        raise ValueError(f"weights names {unknown[0]!r}, and the sources are {list(sizes)}.")
+    return [float(weights.get(name, 0)) for name in sizes]
+
+
+def _shares(weights: list[float], sizes: dict[str, int]) -> list[float]:
+    if len(weights) != len(sizes):
+        raise ValueError(f"Got {len(sizes)} datasets and {len(weights)} weights.")
+    if not all(0 <= weight < math.inf for weight in weights) or not any(weights):
+        raise ValueError(f"weights must be finite, not negative and not all 0, got {weights}.")
+    for (name, size), weight in zip(sizes.items(), weights, strict=True):
+        if weight and not size:
+            raise ValueError(f"An empty dataset needs weight 0, and source {name!r} has {weight}.")
+    total = math.fsum(weights)
+    return [weight / total for weight in weights]

@@ -18,7 +18,7 @@ from .keys import find_keys
 from .large import read_large_frames
 from .mapping import Mapping
 from .packing import arrange_groups, plan_groups
-from .permutation import permute_in_place
+from .permutation import permute_in_place, shuffle_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
 from .resize import resize_pixels
 from .search import search_sorted
@@ -44,6 +44,7 @@ __all__ = [
     "resize_pixels",
     "seal_frames",
     "search_sorted",
+    "shuffle_in_place",
     "split_bytes",
     "unwrap_chunks",
     "walk_frames",

@@ -10,9 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from torch._utils import ExceptionWrapper
-from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from .._batching.transport import packed
+from .finishing import Missing
+from .iterable import IterableRecordDataset, items_for_loader
+from .parts import Part
 
 _SECONDS = 0.01  # A bundle holds as many batches as the loop takes in this time.
 _MOST_BATCHES = 16
@@ -55,11 +58,11 @@ class _Lane(Dataset[_Bundle]):
         bundle, size = _Bundle(self._worker, []), 0
         try:
             if request.iteration != self._iteration:
-                assert isinstance(self._stream, IterableDataset)
+                assert isinstance(self._stream, IterableRecordDataset)
                 self._iteration, self._sent, self._batches = request.iteration, 0, iter(())
-                self._batches = iter(self._stream)
+                self._batches = items_for_loader(self._stream)
             while self._sent < request.stop and size < _ENOUGH_BYTES:
-                batch, added = packed(self._collate(next(self._batches)))
+                batch, added = packed(collated(next(self._batches), self._collate))
                 bundle.batches.append(batch)
                 self._sent, size = self._sent + 1, size + added
         except StopIteration:
@@ -134,6 +137,11 @@ class Bundler:
         self._begun += 1
         self._latest = _Iteration(self._begun, loader.num_workers, loader.prefetch_factor or 1)
         return self._latest.batches(begin())
+
+
+def collated(item: Any, collate_fn: Callable[[Any], Any]) -> Any:
+    """A DataLoader's `collate_fn` is for whole batches only."""
+    return item if isinstance(item, Missing | Part) else collate_fn(item)
 
 
 def as_it_is(batch: Any) -> Any:

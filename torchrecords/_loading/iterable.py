@@ -1,8 +1,7 @@
 """IterableRecordDataset: a dataset's records, split over ranks and workers."""
 
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
@@ -12,28 +11,25 @@ from .._batching.frameworks import warn_if_accelerate_misreads, warn_if_lightnin
 from .._batching.transport import speed_up_worker
 from .._datasets.base import view_of
 from .._kernels.arrays import Ints
+from .._order.plan import Plan, Sharing
 from .._order.position import Position
-from .._views.bucketed import Bucketed
-from .._views.protocol import View, descendants
+from .._views.protocol import View, require_records_for_collate
 from .epochs import Cursors
-from .lane import LaneReader
+from .finishing import Missing
+from .pipeline import Pipeline
 from .rank import Rank, RankLookup
 from .schedule import Schedule
-from .sizing import (
-    default_threads,
-    default_window_bytes,
-    geometry_of,
-    has_strata,
-    warn_if_windows_cannot_mix,
-)
+from .sizing import warn_if_windows_cannot_mix
 
 
 class IterableRecordDataset(IterableDataset[Any]):
     """Yields samples, or with `batch_size` (per rank) whole batches. One iteration is one epoch.
 
-    shuffle:   "global", "window", or True for the one that suits the storage.
-    remainder: "pad" repeats a few records so that ranks get equal counts, "drop" yields only full
-               batches, and "keep" yields each record exactly once.
+    shuffle:    "global", "window", or True for the one that suits the data.
+    remainder:  "even" gives ranks equal steps and repeats nothing, "pad" repeats a few records so
+                that ranks get equal counts, "drop" yields only full batches, and "keep" may leave a
+                rank one step short.
+    lanes:      how many blocks the whole job has open in a window shuffle.
     collate_fn: makes a batch from the list of its samples, on the read-ahead threads.
     """
 
@@ -46,8 +42,9 @@ class IterableRecordDataset(IterableDataset[Any]):
         *,
         shuffle: bool | str = False,
         seed: int = 0,
-        remainder: str = "pad",
+        remainder: str = "even",
         window_bytes: int | None = None,
+        lanes: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         num_threads: int | None = None,
@@ -55,24 +52,22 @@ class IterableRecordDataset(IterableDataset[Any]):
     ) -> None:
         self.dataset, view = dataset, view_of(dataset)
         self._batch = None if batch_size is None else integer("batch_size", batch_size, 1)
-        self._collate_fn = _checked_batching(view, self._batch, collate_fn)
-        self._threads = None if num_threads is None else integer("num_threads", num_threads)
-        if window_bytes is None:
-            window_bytes = default_window_bytes(view)
-        self._window_bytes = integer("window_bytes", window_bytes, 1)
+        _check_batching(view, self._batch, collate_fn)
         self._schedule = Schedule(
             view=view,
             seed=integer("seed", seed, None),
-            shuffles=_modes(shuffle, view),
+            shuffle=_mode(shuffle),
             batch=self._batch or 1,
-            remainder=one_of("remainder", remainder, "pad", "drop", "keep"),
-            geometry=geometry_of(view, self._window_bytes),
+            remainder=one_of("remainder", remainder, "even", "pad", "drop", "keep"),
+            given_window_bytes=_optional("window_bytes", window_bytes, 1),
+            lanes=_optional("lanes", lanes, 1),
             rank=RankLookup(rank, world_size),
         )
+        threads = _optional("num_threads", num_threads, 0)
+        self._pipeline = Pipeline(self._schedule, self._batch is not None, collate_fn, threads)
         self._cursors = Cursors(Position(self._schedule.first()))
-        if self._schedule.shuffles[0] == "window":
-            geometry, batch = self._schedule.geometry, self._schedule.batch
-            warn_if_windows_cannot_mix(view, geometry, self._window_bytes, batch)
+        if self._schedule.mode == "window":
+            warn_if_windows_cannot_mix(view, self._schedule.window_bytes, self._schedule.batch)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker cannot see who made its loader.
@@ -95,7 +90,7 @@ class IterableRecordDataset(IterableDataset[Any]):
         schedule = self._schedule
         return (
             f"IterableRecordDataset({self.dataset!r}, batch_size={self._batch}, "
-            f"shuffle={schedule.shuffles[0]!r}, seed={schedule.seed}, "
+            f"shuffle={schedule.mode!r}, seed={schedule.seed}, "
             f"remainder={schedule.remainder!r})"
         )
 
@@ -106,8 +101,7 @@ class IterableRecordDataset(IterableDataset[Any]):
     def indices(self) -> Ints:
         """This rank's record numbers for the epoch, or for what a resume leaves of it."""
         cursor, rank = self._cursors.stream, self._schedule.rank()
-        plan = self._schedule.plan(cursor.position.start, rank, cursor.workers)
-        return plan.rank_records(rank.number)
+        return self._schedule.indices(cursor.position.start, rank, cursor.workers)
 
     @property
     def num_padded(self) -> int:
@@ -116,99 +110,115 @@ class IterableRecordDataset(IterableDataset[Any]):
         return self._schedule.plan(start, rank, 1).padding(rank.number)
 
     def __iter__(self) -> Iterator[Any]:
-        # First, before anything can release the GIL: a persistent worker's parent is about to be
-        # told that it may go on, and so choose another epoch.
-        start, rank = self._cursors.begin()
-        rank = rank or self._schedule.rank()
-        speed_up_worker()
-        warn_if_accelerate_misreads(rank.world_size)
-        info = get_worker_info()
-        worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        threads = self._threads
-        if threads is None:
-            threads = default_threads(self._schedule.view, workers, self._collate_fn is not None)
-        plan = self._schedule.plan(start, rank, workers)
-        reader = LaneReader(
-            self._schedule.view,
-            plan,
-            rank.number,
-            worker,
-            threads,
-            self._window_bytes,
-            batched=self._batch is not None,
-            collate_fn=self._collate_fn,
-        )
-        return _Epoch(self._schedule, reader)
+        return _Epoch(self._pipeline, *_begin(self, joins=False))
 
 
-def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Schedule, Cursors]:
+def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Pipeline, Cursors]:
     """All that RecordLoader knows of a stream. As a method it would be part of the public API."""
-    return stream._schedule, stream._cursors  # noqa: SLF001
+    return stream._pipeline, stream._cursors  # noqa: SLF001
 
 
-def _modes(shuffle: bool | str, view: View) -> tuple[str, ...]:
-    """The mode for new epochs, then any other that a resumed one may have begun in."""
-    if shuffle in (False, None):
-        return ("none",)
-    if shuffle in ("global", "window"):
-        return (str(shuffle),)
-    if shuffle != 1:
-        raise ValueError(f"shuffle must be False, True, 'global' or 'window', got {shuffle!r}.")
-    if view.cost().wants_windows or has_strata(view):
-        return ("window", "global")
-    return ("global", "window")
+def has_own_iter(stream: IterableRecordDataset) -> bool:
+    return type(stream).__iter__ is not IterableRecordDataset.__iter__
 
 
-def _checked_batching(view: View, batch: int | None, collate_fn: Any) -> Any:
-    if batch is not None and any(isinstance(inner, Bucketed) for inner in descendants(view)):
-        raise ValueError("The samples of bucket() are whole batches already. Pass batch_size=None.")
-    if collate_fn is not None and not callable(collate_fn):
-        raise TypeError(f"collate_fn must be callable, got {collate_fn!r}.")
-    if collate_fn is not None and batch is None:
-        raise ValueError(
-            "collate_fn makes batches, so it needs a batch_size. For samples, use map."
-        )
-    return collate_fn
+def items_for_loader(stream: IterableRecordDataset) -> Iterator[Any]:
+    """As `iter(stream)`, but with `Missing.BATCH` left in, or with parts if the plan has those."""
+    if has_own_iter(stream):
+        return iter(stream)
+    pipeline, (plan, rank, worker) = shared_with_loaders(stream)[0], _begin(stream, joins=True)
+    if plan.sharing is Sharing.PARTS:
+        return pipeline.parts(plan, rank, worker)
+    return _in_this_process(pipeline.batches(plan, rank, worker, 0))
 
 
-class _Epoch(Iterator[Any]):
-    """One lane's iteration. Its state is for torchdata's StatefulDataLoader."""
+def _begin(stream: IterableRecordDataset, joins: bool) -> tuple[Plan, int, int]:
+    """The plan of an iteration that starts now, and the rank and the worker that it is for."""
+    pipeline, cursors = shared_with_loaders(stream)
+    # First, before anything can release the GIL: a persistent worker's parent is about to be
+    # told that it may go on, and so choose another epoch.
+    start, rank = cursors.begin()
+    rank = rank or pipeline.schedule.rank()
+    speed_up_worker()
+    warn_if_accelerate_misreads(rank.world_size)
+    info = get_worker_info()
+    worker, workers = (info.id, info.num_workers) if info else (0, 1)
+    return pipeline.schedule.plan(start, rank, workers, joins), rank.number, worker
 
-    def __init__(self, schedule: Schedule, reader: LaneReader) -> None:
-        self._schedule, self._reader = schedule, reader
-        self._taken = 0
-        self._items: Generator[Any, None, None] | None = None  # Made late: a state may come first.
-        self._process = 0
 
-    def __next__(self) -> Any:
-        if self._items is None:
-            self._items = self._reader.items(self._taken * self._schedule.batch)
-            self._process = os.getpid()
-        if self._process != os.getpid():
+def _in_this_process(items: Iterator[Any]) -> Iterator[Any]:
+    process = os.getpid()
+    for item in items:
+        yield item
+        if process != os.getpid():
             raise RuntimeError(
                 "This iteration began before a fork, and its threads stayed in the parent. Call "
                 "iter() again in this process."
             )
-        item = next(self._items)
-        self._taken += 1
-        return item
+
+
+def _mode(shuffle: bool | str) -> str:
+    if shuffle in (False, None):
+        return "none"
+    if shuffle in ("global", "window"):
+        return str(shuffle)
+    if shuffle != 1:
+        raise ValueError(f"shuffle must be False, True, 'global' or 'window', got {shuffle!r}.")
+    return "auto"
+
+
+def _optional(name: str, value: int | None, least: int) -> int | None:
+    return None if value is None else integer(name, value, least)
+
+
+def _check_batching(view: View, batch: int | None, collate_fn: Any) -> None:
+    if batch is not None and view.yields_batches:
+        raise ValueError("The samples of bucket() are whole batches already. Pass batch_size=None.")
+    if collate_fn is None:
+        return
+    if not callable(collate_fn):
+        raise TypeError(f"collate_fn must be callable, got {collate_fn!r}.")
+    if view.yields_batches:
+        require_records_for_collate(view)
+    elif batch is None:
+        raise ValueError(
+            "collate_fn makes batches, so it needs a batch_size. For samples, use map."
+        )
+
+
+class _Epoch(Iterator[Any]):
+    """One worker's iteration. Its state is for torchdata's StatefulDataLoader."""
+
+    def __init__(self, pipeline: Pipeline, plan: Plan, rank: int, worker: int) -> None:
+        self._pipeline, self._plan, self._rank, self._worker = pipeline, plan, rank, worker
+        self._taken = 0
+        self._items: Iterator[Any] | None = None  # Made late: a state may come first.
+
+    def __next__(self) -> Any:
+        if self._items is None:
+            items = self._pipeline.batches(self._plan, self._rank, self._worker, self._taken)
+            self._items = _in_this_process(items)
+        while True:
+            item = next(self._items)
+            self._taken += 1
+            if item is not Missing.BATCH:
+                return item
 
     def state_dict(self) -> dict[str, Any]:
-        state = self._schedule.dump(self._reader.plan.start)
+        state = self._pipeline.schedule.dump(self._plan.start)
         return {**state, "topology": self._topology(), "taken": self._taken}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        start, deal = self._schedule.load(state), self._reader.plan.deal
+        schedule = self._pipeline.schedule
+        start = schedule.load(state)
         if state.get("topology") != self._topology():
             raise ValueError(
                 f"The state was saved with [ranks, workers, batch size] {state.get('topology')}, "
                 f"and this run has {self._topology()}. Only RecordLoader resumes under another "
                 "topology."
             )
-        plan = self._schedule.plan(start, Rank(self._reader.rank, deal.ranks), deal.workers)
-        self._reader = replace(self._reader, plan=plan)
+        self._plan = schedule.plan(start, Rank(self._rank, self._plan.ranks), self._plan.workers)
         self._taken, self._items = integer("taken", state["taken"]), None
 
     def _topology(self) -> list[int]:
-        deal = self._reader.plan.deal
-        return [deal.ranks, deal.workers, deal.batch]
+        return [self._plan.ranks, self._plan.workers, self._plan.batch]

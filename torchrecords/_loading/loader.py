@@ -7,17 +7,23 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
+from .._arguments import integer
 from .._batching.frameworks import (
     lightning_overruns_epoch,
     loaded_under_lightning,
     position_under_lightning,
 )
+from .._containers.records import Place
+from .._order.plan import Plan, Sharing
 from .._order.position import Position, Step
 from .._order.progress import Progress
-from .bundles import Bundler, as_it_is
-from .iterable import IterableRecordDataset, shared_with_loaders
+from .._views.protocol import Keys
+from .._views.walk import places
+from .bundles import Bundler, as_it_is, collated
+from .finishing import Missing
+from .iterable import IterableRecordDataset, has_own_iter, items_for_loader, shared_with_loaders
 from .rank import Rank
 
 _iteration_numbers = itertools.count()
@@ -49,7 +55,9 @@ class RecordLoader(DataLoader[Any]):
             raise ValueError("RecordLoader needs in_order=True, or a count is not a position.")
         dataloader_options["collate_fn"] = dataloader_options.get("collate_fn") or as_it_is
         super().__init__(stream, batch_size=None, num_workers=num_workers, **dataloader_options)
-        self._schedule, self._cursors = shared_with_loaders(stream)
+        self._pipeline, self._cursors = shared_with_loaders(stream)
+        self._schedule = self._pipeline.schedule
+        self._skips = 0  # How often skip() was called, so that a loop under way notices.
         self._cursor = self._cursors.add(max(1, num_workers))
         self._live: set[int] = set()  # Iterations that have yielded and can go on.
         self._served = -1  # The iteration that workers were last started for.
@@ -80,8 +88,7 @@ class RecordLoader(DataLoader[Any]):
                 "own, or delete the iterator that is no longer needed.",
                 stacklevel=2,
             )
-        has_own_iter = type(self.stream).__iter__ is not IterableRecordDataset.__iter__
-        if has_own_iter and reached.position and not reached.is_over:
+        if has_own_iter(self.stream) and reached.position and not reached.is_over:
             warnings.warn(
                 f"{type(self.stream).__name__} overrides __iter__, and a state counts what the "
                 "loop has received. If the subclass drops, adds or reorders anything, a resume "
@@ -94,6 +101,24 @@ class RecordLoader(DataLoader[Any]):
         """The next iteration yields the rest of the saved epoch, or the next if none is left."""
         self._move(loaded_under_lightning(self._position.resumed(self._schedule.load(state))))
 
+    def skip(self, steps: int) -> None:
+        """Move on by that many steps without reading, inside a loop too. Call it on all ranks."""
+        position, rank = self._position, self._schedule.rank()
+        steps, reached = integer("steps", steps), position.reached(self._live)
+        self._move(position.resumed(self._schedule.skipped(reached, rank, self._workers, steps)))
+        self._skips += 1
+
+    def trace(self, epoch: int, step: int) -> list[list[Place]]:
+        """For each sample of one step on all ranks, the (path, record, offset) of its records.
+
+        Steps count from 0 in each epoch. Nothing is read, and the loader does not move.
+        """
+        epoch, step = integer("epoch", epoch), integer("step", step)
+        reached = self._position.reached(self._live)
+        numbers = self._schedule.step_samples(reached, epoch, step, self._workers)
+        view, keys = self._schedule.view_for(reached), Keys.of(numbers, epoch)
+        return [places(view, keys[row : row + 1]) for row in range(len(keys))]
+
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         position, rank = self._position, self._schedule.rank()
         self._warn_of_unread_records(position, rank)
@@ -105,6 +130,13 @@ class RecordLoader(DataLoader[Any]):
     @property
     def _position(self) -> Position:
         return self._cursors.position(self._cursor)
+
+    @property
+    def _workers(self) -> int:
+        return max(1, self.num_workers)
+
+    def _plan(self, start: Progress, rank: Rank) -> Plan:
+        return self._schedule.plan(start, rank, self._workers, not has_own_iter(self.stream))
 
     def _move(self, position: Position) -> None:
         self._cursors.move(self._cursor, position)
@@ -132,14 +164,17 @@ class RecordLoader(DataLoader[Any]):
         self._served = iteration
         with self._starting_at(start, rank):
             if self.num_workers:
-                return self._bundler.batches(self, super().__iter__)
-            if self.pin_memory:
-                return super().__iter__()
-            # torch's iterator would add only a label for its profiler, at a tenth of the time of a
-            # small batch. It draws a seed too, which seeded programs count on.
-            batches = iter(self.stream)
-            torch.empty((), dtype=torch.int64).random_(generator=self.generator)
-            return map(self.collate_fn, batches)
+                items = self._bundler.batches(self, super().__iter__)
+                if (plan := self._plan(start, rank)).sharing is not Sharing.PARTS:
+                    return items
+                items = self._pipeline.joined(plan, rank.number, items)
+            else:
+                # torch's iterator would add only a label for its profiler, at a tenth of the time
+                # of a small batch. It draws a seed too, which seeded programs count on.
+                items = items_for_loader(self.stream)
+                torch.empty((), dtype=torch.int64).random_(generator=self.generator)
+        batches = (collated(item, self.collate_fn) for item in items)
+        return _pinned(batches, self) if self.pin_memory else batches
 
     def _get_iterator(self) -> Any:
         """DataLoader calls this for each iteration, or only once if its workers persist."""
@@ -160,11 +195,19 @@ class RecordLoader(DataLoader[Any]):
                 start = position.start
                 del batches  # Ends their workers.
                 batches = self._batches(iteration, start, rank)
-        plan = self._schedule.plan(start, rank, self._cursor.workers)
-        reached = start
+        plan, reached, skips, number = self._plan(start, rank), start, self._skips, 0
         self._live.add(iteration)
         try:
-            for number in itertools.count(1):
+            while True:
+                if skips != self._skips:
+                    skips, target = self._skips, self._position.start
+                    if target.epoch != start.epoch or target.is_over:
+                        return
+                    del batches  # Ends their workers.
+                    start = reached = target
+                    plan, number = self._plan(start, rank), 0
+                    batches = self._batches(iteration, start, rank)
+                number += 1
                 if self.persistent_workers and self._served != iteration:
                     # torch has one iterator for persistent workers, and a later iter() took it.
                     batches = self._batches(iteration, reached, rank)
@@ -177,7 +220,8 @@ class RecordLoader(DataLoader[Any]):
                     break
                 reached = plan.after(number)
                 self._note(Step(iteration, number, start, reached))
-                yield batch
+                if batch is not Missing.BATCH:
+                    yield batch
             # Only now is it over for a rank that sits out the last step.
             end = plan.after(start.size)
             self._note(Step(iteration, number, start, end))
@@ -186,3 +230,17 @@ class RecordLoader(DataLoader[Any]):
 
     def _note(self, step: Step) -> None:
         self._move(self._position.after(step, self._live))
+
+
+class _Given(IterableDataset[Any]):
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._items
+
+
+def _pinned(batches: Iterator[Any], like: DataLoader[Any]) -> Iterator[Any]:
+    """A DataLoader is torch's only public way to pin a batch of any shape."""
+    options = {"pin_memory_device": like.pin_memory_device, "generator": torch.Generator()}
+    return iter(DataLoader(_Given(batches), None, collate_fn=as_it_is, pin_memory=True, **options))

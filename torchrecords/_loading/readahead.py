@@ -109,6 +109,31 @@ class Pool:
                     raise
 
 
+class Pools:
+    """The threads of one iteration, which end with it."""
+
+    def __init__(self, threads: int, prepare: Callable[[], None] | None) -> None:
+        """Each thread calls `prepare` first."""
+        self._pools: list[Pool] = []
+        self._prepare = prepare
+        self.main = self.add(threads, "read")
+
+    def add(self, threads: int, name: str) -> Pool:
+        self._pools.append(Pool(threads, name, self._prepare))
+        return self._pools[-1]
+
+    def __enter__(self) -> "Pools":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        if failure is None:
+            # glibc gives a new thread the heap of the last that ended. In this order each pool gets
+            # its own back in the next epoch; otherwise all heaps grow to the size of a window.
+            for idle in reversed(self._pools):
+                close([idle])
+        close(self._pools)
+
+
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()
 
 

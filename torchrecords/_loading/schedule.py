@@ -1,16 +1,32 @@
 """A stream's order: each epoch's plan, and the states that record a place in it."""
 
-import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from .._order.order1.plan import Plan, Topology
-from .._order.order1.state import StateKey, dump_state, epoch_of, last_epoch_begun, load_state
-from .._order.order1.window import Geometry
+from .._kernels.arrays import Ints
+from .._order.order1.plan import Topology
+from .._order.orders import Layout, Order, order_of_draws, order_of_samples
+from .._order.plan import Plan, Sharing
 from .._order.progress import Progress
+from .._order.state import (
+    Saved,
+    difference,
+    dump_state,
+    order_of,
+    other_data,
+    read_state,
+    require_same,
+)
+from .._order.step_plan import StepPlan
+from .._order.steps import Steps
+from .._storage.once import made_once
 from .._views.protocol import View
+from .described import described
+from .order1 import Order1
 from .rank import Rank, RankLookup
+from .sizing import default_window_bytes, geometry_of, suitable_shuffle, window_layout
+from .sources import Sources, handover_before
 
 
 @dataclass
@@ -19,38 +35,161 @@ class Schedule:
 
     view: View
     seed: int
-    shuffles: tuple[str, ...]  # The mode of new epochs, then others that a resumed one may have.
+    shuffle: str  # "none", "global", "window", or "auto" for the one that suits the data.
     batch: int
     remainder: str
-    geometry: Geometry
+    given_window_bytes: int | None
+    lanes: int | None
     rank: RankLookup
-    _latest_key: tuple[int, StateKey] | None = field(default=None, init=False)
 
     @property
     def is_shuffled(self) -> bool:
-        return self.shuffles[0] != "none"
+        return self.shuffle != "none"
+
+    @made_once
+    def mode(self) -> str:
+        """The shuffle of new epochs."""
+        return suitable_shuffle(self.view) if self.shuffle == "auto" else self.shuffle
+
+    @made_once
+    def window_bytes(self) -> int:
+        return self.given_window_bytes or default_window_bytes(self.view)
 
     def first(self) -> Progress:
         return Progress(0, len(self.view))
 
+    def view_for(self, progress: Progress) -> View:
+        """The view whose samples the plans of that run number."""
+        return self._order1.view if progress.run.order == 1 else self.view
+
     def steps(self, start: Progress, rank: Rank) -> int:
         """How many batches or samples a rank gets from `start` to the end of the epoch."""
-        return -(-self.plan(start, rank, 1).count(rank.number, 0) // self.batch)
+        steps = Steps(start.position, start.size, rank.world_size, self.batch, self.remainder)
+        return steps.count_for(rank.number)
 
-    def plan(self, start: Progress, rank: Rank, workers: int) -> Plan:
-        topology = Topology(rank.world_size, workers, self.batch, self.remainder)
-        return Plan(self.seed, start, self.shuffles[0], topology, self.geometry, self.view)
+    def plan(self, start: Progress, rank: Rank, workers: int, joins: bool = False) -> Plan:
+        """`joins` says that the loader can join a step's batch from parts that its workers make."""
+        sharing = Sharing.TURNS
+        if workers > 1 and self.view.cost().wants_windows:
+            sharing = Sharing.PARTS if joins else Sharing.REGROUPED
+        return self._plan(start, rank.world_size, workers, sharing, outright=True)
+
+    def skipped(self, progress: Progress, rank: Rank, workers: int, steps: int) -> Progress:
+        """The progress after that many more steps, which may end in a later epoch."""
+        first_rank = Rank(0, rank.world_size)  # It sits out no step.
+        left, whole = (self.steps(start, first_rank) for start in (progress, self.first()))
+        if steps > left and whole:
+            epochs, steps = divmod(steps - left - 1, whole)
+            start = self.plan(progress, rank, workers).start
+            progress, steps = start.at_epoch(progress.epoch + 1 + epochs), steps + 1
+        return self.plan(progress, rank, workers).after(steps)
+
+    def indices(self, start: Progress, rank: Rank, workers: int) -> Ints:
+        """A rank's samples from `start` on, by their numbers in the dataset."""
+        if handover_before(start):
+            raise ValueError(
+                "This mixture has changed in the run, so its draws have no numbers in the dataset. "
+                "loader.trace(epoch, step) gives their records."
+            )
+        return self._plan(start, rank.world_size, workers).rank_samples(rank.number)
+
+    def step_samples(self, now: Progress, epoch: int, step: int, workers: int) -> Ints:
+        """All ranks' samples in one step, counted from 0 at the epoch's start, in this run."""
+        ranks = self.rank().world_size
+        start = now if epoch == now.epoch else now.at_epoch(epoch)
+        # A resume with another batch size may have shifted the steps.
+        size, shift = ranks * self.batch, start.position % (ranks * self.batch) * (not now.is_over)
+        steps = Steps(shift, start.size, ranks, self.batch, self.remainder)
+        if step >= steps.count:
+            raise IndexError(
+                f"Epoch {epoch} has {steps.count:,} steps, from 0, and no step {step}."
+            )
+        if now.run.order == 1:
+            start = self._order1.set_back(start, shift + step * size)
+            return self._plan(start, ranks, workers).step_samples(0)
+        earlier = step > 0 and step == steps.full  # The last step may borrow from the one before.
+        handover, position = now.run.handover, shift + (step - earlier) * size
+        if handover and handover.epoch == epoch and earlier and position < handover.position:
+            earlier, position = False, position + size
+        start = start._replace(position=position)
+        if handover and not handover_before(start):
+            raise ValueError(
+                f"This mixture has changed in the run, and the state that was loaded is from after "
+                f"step {step} of epoch {epoch}. Load one from before it, with the mixture of then."
+            )
+        return self._plan(start, ranks, 1, outright=True).step_samples(int(earlier))
 
     def dump(self, progress: Progress) -> dict[str, Any]:
-        begun = last_epoch_begun(progress.epoch, progress.position)
-        return dump_state(self._key(begun), progress, self.shuffles[0])
+        if progress.run.order == 1:
+            return self._order1.dump(progress)
+        progress = self._with_layout(progress)
+        saved = Saved(described(self.view, progress.last_epoch_begun), self.seed, progress)
+        if self._sources:
+            standing = self._sources.standing(progress, self._order(progress, False).rounds)
+            saved = saved._replace(sources=standing, is_changed=bool(handover_before(progress)))
+        return dump_state(saved)
 
     def load(self, state: Mapping[str, Any]) -> Progress:
-        return load_state(state, self._key(epoch_of(state)), self.shuffles)
+        if order_of(state) == 1:
+            return self._order1.load(state)
+        saved = read_state(state)
+        own, progress = described(self.view, saved.progress.last_epoch_begun), saved.progress
+        is_same = (own.records, own.data) == (saved.data.records, saved.data.data)
+        if self._sources and saved.sources and (saved.is_changed or not is_same):
+            progress = self._sources.handed_over(saved, own)
+        elif not is_same:
+            raise other_data(difference(saved.data, own))
+        require_same("seed", saved.seed, self.seed)
+        admitted = ["global", "window"] if self.shuffle == "auto" else []
+        require_same("shuffle", progress.layout.shuffle, self.mode, *admitted)
+        return progress if progress.position else progress._replace(layout=None)
 
-    def _key(self, epoch: int) -> StateKey:
-        """Kept, as some loops ask for a state at every step, and an identity covers every file."""
-        if self._latest_key is None or self._latest_key[0] != epoch:
-            digest = hashlib.sha256(self.view.identity(epoch).encode()).hexdigest()[:16]
-            self._latest_key = epoch, StateKey(len(self.view), digest, self.seed)
-        return self._latest_key[1]
+    @made_once
+    def _order1(self) -> Order1:
+        return Order1(self.view, self.seed, self.shuffle, self.given_window_bytes)
+
+    @made_once
+    def _sources(self) -> Sources | None:
+        draws = self.view.draws()
+        return Sources(self.view, draws) if draws else None
+
+    def _plan(
+        self,
+        start: Progress,
+        ranks: int,
+        workers: int,
+        sharing: Sharing = Sharing.TURNS,
+        outright: bool = False,
+    ) -> Plan:
+        if start.run.order == 1:
+            return self._order1.plan(start, Topology(ranks, workers, self.batch, self.remainder))
+        start = self._with_layout(start, ranks)
+        steps = Steps(start.position, start.size, ranks, self.batch, self.remainder)
+        room = geometry_of(self.view, self.window_bytes).window
+        sharing = sharing if start.layout.shuffle == "window" else Sharing.TURNS
+        return StepPlan(start, self._order(start, outright), steps, workers, room, sharing)
+
+    def _order(self, start: Progress, outright: bool) -> Order:
+        view, epoch, layout = self.view, start.epoch, start.layout
+        if not self._sources:
+            edges = view.edges() if layout.shuffle == "window" else None
+            return order_of_samples(
+                len(view), self.seed, epoch, layout, view.in_stored_order, edges
+            )
+        draws, unfinished = self._sources.draws_from(start)
+        # A seeded map of the mixture draws by a sample's number, which must be that of dataset[i].
+        outright = bool(handover_before(start)) or (outright and not self._sources.has_seeded_map)
+        return order_of_draws(draws, self.seed, epoch, layout, unfinished, outright)
+
+    def _with_layout(self, progress: Progress, ranks: int | None = None) -> Progress:
+        """An epoch keeps the layout that it began with, and a run that of its first epoch."""
+        if progress.layout is not None:
+            return progress
+        layout = progress.run.layout
+        if self.mode != "window":
+            layout = Layout(self.mode)
+        elif not layout or layout.shuffle != "window" or self.lanes not in (None, layout.lanes):
+            geometry = geometry_of(self.view, self.window_bytes)
+            ranks = ranks or self.rank().world_size
+            layout = window_layout(len(self.view), geometry, self.lanes, ranks)
+        return progress._replace(layout=layout, run=progress.run._replace(layout=layout))

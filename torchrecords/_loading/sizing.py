@@ -1,57 +1,69 @@
-"""How large a stream's windows are, and how many threads it has."""
+"""Which shuffle suits a view, and how large its blocks, rounds and windows are.
+
+All of this follows from the data and the arguments, and never from the machine.
+"""
 
 import math
-import os
 import warnings
 
-import numpy as np
-
-from .._arguments import ambient_rank, usable_cores
-from .._order.order1.window import GRAINS_IN_A_BLOCK, Geometry
-from .._views.mapped import has_work_for_threads
-from .._views.mixed import BLOCK_BYTES
+from .._order.geometry import GRAINS_IN_A_BLOCK, Geometry
+from .._order.orders import Layout
+from .._views.advancing import BLOCK_BYTES
 from .._views.protocol import View, descendants
-from .._views.spans import Spans
-from .._views.stored import Stored
+from .._views.stored import stored_views
 
 _DEFAULT_WINDOW, _LARGEST_DEFAULT_WINDOW = 64 << 20, 1 << 30
 _GRAINS_IN_A_WINDOW = 16 * GRAINS_IN_A_BLOCK
+# Past these, a disk spends its time on seeking: more data than a few windows, in small records.
+_LARGE_DATA, _SMALL_RECORD = 256 << 20, 32 << 10
 _FEWEST_RECORDS_TO_MIX = 16
-_MOST_READING_THREADS = 4
-_MOST_RANKS_ON_A_NODE = 8
+_FEWEST_LANES_FOR_A_RANK = 4
+_STRATA_IN_A_LANE_BITS = 3  # So that a job can grow to eight processes for each lane.
+
+
+def suitable_shuffle(view: View) -> str:
+    """What `shuffle=True` means."""
+    if view.cost().wants_windows:
+        return "window"
+    files = [stored for stored in stored_views(view) if stored.source.has_runs]
+    sizes = [(len(stored), stored.cost().sample_bytes) for stored in files]
+    in_small_records = sum(count * size for count, size in sizes if size < _SMALL_RECORD)
+    return "window" if in_small_records > _LARGE_DATA else "global"
 
 
 def default_window_bytes(view: View) -> int:
     cost = view.cost()
     fitting = int(_GRAINS_IN_A_WINDOW * cost.grain * cost.growth)
-    if has_strata(view) and cost.wants_windows:  # Room for a whole run of each mixed source.
-        sources = sum(isinstance(inner, Stored) for inner in descendants(view))
-        fitting = max(fitting, sources * BLOCK_BYTES)
+    is_mixed = any(inner.draws() for inner in descendants(view))
+    if is_mixed and cost.wants_windows:  # Room for a whole block of each source.
+        fitting = max(fitting, len(stored_views(view)) * BLOCK_BYTES)
     return max(_DEFAULT_WINDOW, min(fitting, _LARGEST_DEFAULT_WINDOW))
 
 
 def geometry_of(view: View, window_bytes: int) -> Geometry:
     cost = view.cost()
-    geometry = Geometry.fitting(
+    return Geometry.fitting(
         window_bytes, cost.sample_bytes, cost.compressed, cost.remote, cost.grain, cost.growth
     )
-    # Draws come from permuted blocks already. Cutting those again would leave only short runs.
-    return geometry._replace(block=max(1, len(view))) if has_strata(view) else geometry
 
 
-def has_strata(view: View) -> bool:
-    return view.strata(np.arange(0), 0) is not None
+def window_layout(size: int, geometry: Geometry, lanes: int | None, ranks: int) -> Layout:
+    """By default a round fills one window on each rank."""
+    if lanes is None:
+        fitting = max(1, geometry.window // geometry.block) * ranks
+        lanes = min(fitting, max(-(-size // geometry.block), _FEWEST_LANES_FOR_A_RANK * ranks))
+    depth = (lanes - 1).bit_length() + _STRATA_IN_A_LANE_BITS
+    return Layout("window", geometry.block, lanes, depth)
 
 
-def warn_if_windows_cannot_mix(
-    view: View, geometry: Geometry, window_bytes: int, batch: int
-) -> None:
-    for spans in (inner for inner in descendants(view) if isinstance(inner, Spans) and len(inner)):
-        records = len(spans.children[0])
+def warn_if_windows_cannot_mix(view: View, window_bytes: int, batch: int) -> None:
+    window = geometry_of(view, window_bytes).window
+    cuts = filter(None, (inner.records_cut() for inner in descendants(view) if len(inner)))
+    for records, cost in cuts:
         # By bytes, as a selection or a mixture leaves fewer samples of each record in a window.
-        held = geometry.window * view.cost().sample_bytes / max(1, spans.cost().grain)
+        held = window * view.cost().sample_bytes / max(1, cost.grain)
         wanted = min(records, _FEWEST_RECORDS_TO_MIX, batch if batch > 1 else records)
-        if held < wanted and geometry.window < len(view):
+        if held < wanted and window < len(view):
             enough = math.ceil(window_bytes * min(records, 2 * wanted) / held / 2**20)
             warnings.warn(
                 f"A window of {window_bytes:,} bytes holds the spans of about "
@@ -60,18 +72,3 @@ def warn_if_windows_cannot_mix(
                 stacklevel=3,
             )
             return
-
-
-def default_threads(view: View, workers: int, has_collate_fn: bool) -> int:
-    """A few suffice to read and parse. Decoding and the user's code get a share of the node."""
-    if not has_work_for_threads(view) and not has_collate_fn:
-        return max(1, min(_MOST_READING_THREADS, usable_cores() // workers))
-    return max(1, usable_cores() // (_ranks_sharing_the_cores() * workers))
-
-
-def _ranks_sharing_the_cores() -> int:
-    if ranks := os.environ.get("LOCAL_WORLD_SIZE"):  # From torchrun.
-        return int(ranks)
-    if "SLURM_CPUS_PER_TASK" in os.environ and os.environ.get("SLURM_NTASKS", "1") != "1":
-        return 1  # Each rank is a task, and has been given cores of its own.
-    return min(ambient_rank()[1], _MOST_RANKS_ON_A_NODE)

@@ -14,7 +14,7 @@ import numpy as np
 from .._containers.records import Records
 from .._kernels import search_sorted
 from .._kernels.arrays import Buffer, Bytes, Ints, distinct, new_buffer, offsets_of
-from .._order.order1.window import Window
+from .._order.geometry import Window
 from .._schemas.columns import concatenate
 from .._views.protocol import Keys, View
 from .._views.reused import Parsed, Reused
@@ -38,7 +38,7 @@ class Contents:
     """What must be held to deliver some samples, and how many bytes that is as stored."""
 
     def __init__(self, view: View, window: Window, epoch: int) -> None:
-        self.samples = window.samples
+        self.samples, self.places = window.samples, window.places
         wanted: dict[Loadable, list[Ints]] = defaultdict(list)
         for inner, numbers in needs(view, Keys.of(window.ascending, epoch)):
             if len(numbers) and (isinstance(inner, Reused) or inner.source.has_runs):
@@ -70,7 +70,8 @@ def within_bytes(view: View, window: Window, epoch: int, window_bytes: int) -> I
     def pieces(whole: Contents) -> Iterator[Contents]:
         count = min(math.ceil(whole.size / window_bytes), len(whole.samples))
         if whole.size > limit and count > 1:
-            windows = map(Window.of, np.array_split(whole.samples, count))
+            cuts = np.linspace(0, len(whole.samples), count + 1).astype(int).tolist()
+            windows = (_between(whole, slice(*pair)) for pair in pairwise(cuts))
             parts = [Contents(view, part, epoch) for part in windows]
             if not cost.grain or sum(part.size for part in parts) < 2 * whole.size:
                 for part in parts:
@@ -81,11 +82,15 @@ def within_bytes(view: View, window: Window, epoch: int, window_bytes: int) -> I
     return pieces(Contents(view, window, epoch))
 
 
+def _between(whole: Contents, rows: slice) -> Window:
+    return Window.of(whole.samples[rows], None if whole.places is None else whole.places[rows])
+
+
 class WindowBuffer:
     """It starts to load when it is made."""
 
     def __init__(self, contents: Contents, pool: Pool) -> None:
-        self.samples = contents.samples
+        self.samples, self.places = contents.samples, contents.places
         raw = [own for view, own in contents.sizes.items() if isinstance(view, Stored)]
         slab = _Slab(sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in raw))
         self._held: dict[Loadable, _Raw | _Columns] = {}
@@ -144,7 +149,9 @@ def _part_bytes(view: Loadable, sizes: Ints) -> int:
 def _parts(view: Loadable, numbers: Ints, sizes: Ints) -> list[slice]:
     size, starts = _part_bytes(view, sizes), offsets_of(sizes)[:-1]
     cuts = np.searchsorted(starts, np.arange(size, starts[-1] + 1, size))
-    if view.cost().compressed:  # A cut inside a run of neighbours inflates some bytes twice.
+    if (edges := view.edges()) is not None:  # A cut inside a unit of storage decodes it twice.
+        cuts = np.searchsorted(numbers, edges[np.searchsorted(edges, numbers[cuts - 1], "right")])
+    elif view.cost().compressed:  # A cut inside a run of neighbours inflates some bytes twice.
         ends = np.append(_run_starts(numbers)[1:], len(numbers))
         cuts = ends[np.searchsorted(ends, cuts)]
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(numbers)}))]

@@ -4,11 +4,14 @@ import hashlib
 
 import numpy as np
 
-from .._kernels import permute_in_place
+from .._kernels import permute_in_place, shuffle_in_place
 from .._kernels.arrays import Ints, Words
 from .._kernels.permutation import ROUNDS, scramble
 
+Label = tuple[int | str, ...]  # A seed, and names that set one use of it apart from others.
+
 _SORTED_UP_TO = 1024  # Feistel networks mix small domains badly, and sorting them is cheap.
+_UNSTRATIFIED = np.zeros(1, np.int64)
 
 
 def make_key(*parts: int | str) -> Words:
@@ -25,3 +28,19 @@ def permute(positions: Ints, size: int, key: Words) -> Ints:
     values = positions.copy()
     permute_in_place(values, size, key)
     return values
+
+
+def derived_keys(keys: Words, numbers: Ints) -> Words:
+    """A key for `shuffled` from each key and number."""
+    words = numbers.view(np.uint64)
+    return scramble(words, keys) << np.uint64(32) | scramble(words, ~keys)
+
+
+def shuffled(values: Ints, sizes: Ints, keys: Words, depths: Ints = _UNSTRATIFIED) -> Ints:
+    """Each value's image under a permutation of its own. An array of one element serves for all.
+
+    With a depth, range(size) is halved that often, and values go to the two halves in turn.
+    """
+    images = values.copy()
+    shuffle_in_place(images, *map(np.ascontiguousarray, (sizes, keys, depths)))
+    return images

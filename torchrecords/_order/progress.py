@@ -2,13 +2,34 @@
 
 from typing import Any, NamedTuple
 
-LATEST_ORDER = 2
+
+class Source(NamedTuple):
+    """Where one source of a mixture stands."""
+
+    name: str
+    data: str  # A digest of its identity.
+    draws: int
+    block: int  # How many neighbouring samples it gives in a row.
+    part: tuple[int, ...] = ()  # The first slot, end and depth of a part that it has begun.
+
+
+class Handover(NamedTuple):
+    """The place where a run loaded a state after a mixture's weights or sources had changed.
+
+    From there on the sources' counts no longer follow from the weights alone.
+    """
+
+    epoch: int
+    position: int
+    sources: tuple[Source, ...]  # Those that have left the mixture too, as they may come back.
 
 
 class Run(NamedTuple):
     """What stays the same from epoch to epoch."""
 
-    order: int = 1
+    order: int = 2
+    layout: Any = None  # What new epochs take, so that it follows from the first topology.
+    handover: Handover | None = None
 
 
 class Progress(NamedTuple):
@@ -23,6 +44,11 @@ class Progress(NamedTuple):
     @property
     def is_over(self) -> bool:
         return self.position == self.size
+
+    @property
+    def last_epoch_begun(self) -> int:
+        """A state must match the data up to this epoch. What comes later is free to change."""
+        return max(0, self.epoch if self.position else self.epoch - 1)
 
     def at_epoch(self, epoch: int) -> "Progress":
         """The start of another epoch of the same run."""

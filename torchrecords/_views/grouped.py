@@ -9,8 +9,8 @@ import numpy as np
 from .._errors import RowError
 from .._kernels.arrays import Array, Ints
 from .._kernels.packing import SPLIT
+from .._order.geometry import BOOKKEEPING
 from .._order.groups import Groups, plan_stretch
-from .._order.order1.window import BOOKKEEPING
 from .._schemas.columns import Varying, is_numeric
 from .._schemas.decoder import Path
 from .._schemas.dtypes import cast

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arguments import usable_cores
 from .._kernels.arrays import narrowed
+from .._platform import usable_cores
 from .._schemas.columns import Varying, concatenate, is_numeric
 from .._schemas.lookup import InMemory, Lookup, Query
 from .._schemas.paths import find, nested

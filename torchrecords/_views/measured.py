@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arguments import usable_cores
 from .._containers.records import Place
 from .._errors import RowError, StaleIndexError
 from .._kernels.arrays import Ints
 from .._kernels.crc import crc32c
 from .._kernels.packing import MOST_RECORDS
+from .._platform import usable_cores
 from .._schemas.columns import Varying, size_of
 from .._schemas.decoder import Path
 from .._schemas.lookup import Query

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from .._catalog.source import RecordSource
 from .._containers.records import Place
 from .._kernels.arrays import Ints
+from .._order.draws import Draws
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
 from .keys import Keys as Keys
@@ -160,7 +161,7 @@ class View(ABC):
         """A number for each sample's kind, if any stretch of samples has the same share of each."""
         return self.children[0].strata(numbers, epoch)
 
-    def draws(self) -> Any:
+    def draws(self) -> Draws | None:
         """The draws of the advancing mixture whose numbering this view has, if there is one."""
         return self.children[0].draws()
 
@@ -173,6 +174,10 @@ class View(ABC):
     def in_order_1(self) -> "View":
         """The view as release 1 made it, for a run that resumes from a state of order 1."""
         return self.over([child.in_order_1() for child in self.children])
+
+    def as_source(self, name: str) -> "View":
+        """The view as the source with that name of a mixture."""
+        return self.over([child.as_source(name) for child in self.children])
 
     def with_one_packing(self) -> "View":
         """The view with the same records in each pack and bucket in all epochs.
@@ -221,7 +226,7 @@ class Renumbering(View):
     def strata(self, numbers: Ints, epoch: int) -> Ints | None:
         return None
 
-    def draws(self) -> Any:
+    def draws(self) -> Draws | None:
         return None
 
 

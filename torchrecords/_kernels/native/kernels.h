@@ -125,6 +125,14 @@ static inline uint64_t scramble(uint64_t value, uint64_t key) {
 
 void permute_in_place(uint64_t *values, size_t count, uint64_t size, const uint64_t *key);
 
+/* An array with an element for each value or, with a stride of 0, one for all. */
+typedef struct {
+    const uint64_t *at;
+    size_t stride;
+} Strided;
+
+void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided depths);
+
 /* search.c */
 
 void search_sorted(const int64_t *edges, size_t size, const int64_t *values, size_t count,

@@ -21,3 +21,38 @@ void permute_in_place(uint64_t *values, size_t count, uint64_t size, const uint6
     for (size_t i = 0; i < count; i++)
         while (values[i] >= size) feistel(values + i, 1, size, key);
 }
+
+#define RANKED_UP_TO 16
+
+static uint64_t rank_by_hash(uint64_t value, uint64_t size, uint64_t key) {
+    uint64_t own = scramble(value, key) << 32 | value, rank = 0;
+    for (uint64_t other = 0; other < size; other++)
+        rank += (scramble(other, key) << 32 | other) < own;
+    return rank;
+}
+
+static uint64_t walk_feistel(uint64_t value, uint64_t size, uint64_t key) {
+    uint64_t round_keys[ROUNDS];
+    for (uint64_t round = 0; round < ROUNDS; round++)
+        round_keys[round] = key + round * 0x9e3779b97f4a7c15u;
+    do feistel(&value, 1, size, round_keys);
+    while (value >= size);
+    return value;
+}
+
+void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided depths) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t rest = values[i], first = 0, size = sizes.at[i * sizes.stride];
+        uint64_t key = keys.at[i * keys.stride], depth = depths.at[i * depths.stride];
+        for (uint64_t level = 0; level < depth; level++) {
+            uint64_t flip = key >> level & 1, half = (size + 1 - flip) >> 1;
+            uint64_t odd = rest & 1;
+            first += half * (odd ^ flip);
+            size = (size + 1 - odd) >> 1;
+            rest >>= 1;
+        }
+        key += first * 0xd6e8feb86659fd93u;
+        rest = size <= RANKED_UP_TO ? rank_by_hash(rest, size, key) : walk_feistel(rest, size, key);
+        values[i] = first + rest;
+    }
+}

@@ -1,12 +1,17 @@
-"""What is left of an epoch, and each consumer's part of it."""
+"""What is left of an epoch in order 1, and each worker's part of it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._kernels.arrays import Ints
+from ..geometry import Geometry, Window
 from ..permutation import make_key, permute
+from ..plan import Plan
 from ..progress import Progress
 from .deal import Deal
-from .window import Geometry, Neighbours, Window, WindowOrder
+from .window import Neighbours, WindowOrder
 
 MOST_DEALS = 48  # Keeps a state under 4 KB. Past it the last deal's order is kept, and read slowly.
 
@@ -24,7 +29,7 @@ class Topology(NamedTuple):
     remainder: str
 
 
-class Plan:
+class DealtPlan(Plan):
     def __init__(
         self,
         seed: int,
@@ -35,6 +40,7 @@ class Plan:
         samples: Neighbours | None = None,
     ) -> None:
         ranks, workers, batch, self._remainder = topology
+        self.ranks, self.workers, self.batch = ranks, workers, batch
         size, layout = progress.size, progress.layout or Layout(shuffle)
         dropped = (size - progress.position) % (ranks * batch) if self._remainder == "drop" else 0
         self.deal = Deal(ranks, workers, batch, progress.position, size - dropped)
@@ -56,7 +62,6 @@ class Plan:
         return (self.deal.start - deals[-1].start) % self.deal.step_size == 0
 
     def after(self, steps: int) -> Progress:
-        """The progress once every rank has taken `steps` steps."""
         start, position = self.start, self.deal.start + steps * self.deal.step_size
         if position >= self.deal.end:
             return start._replace(position=self._size, layout=Layout(self.shuffle))
@@ -67,28 +72,34 @@ class Plan:
         return int(shares[0] - shares[rank]) if self._remainder == "pad" else 0
 
     def count(self, rank: int, worker: int) -> int:
-        """How many records a lane yields."""
         has_last_step = worker == self.deal.full_steps % self.deal.workers
         return self._own(rank, worker) + has_last_step * self.padding(rank)
 
-    def records(self, rank: int, worker: int, first: int, stop: int) -> Ints:
-        """A lane's record numbers from its item `first` to `stop`."""
+    def samples(self, rank: int, worker: int, first: int, stop: int) -> Ints:
         return self._records_at(self.deal.positions(rank, worker, first, stop))
 
-    def window(self, rank: int, worker: int, first: int) -> Window:
-        """The records to hold in memory next, from a lane's item `first` on."""
-        own = self._own(rank, worker)
-        if self._windows and self._own_lanes and first < own:
-            return self._windows.window_at(
-                int(self.deal.positions(rank, worker, first, first + 1)[0])
-            )
-        stop = min(first + self.geometry.window, self.count(rank, worker))
-        return Window.of(self.records(rank, worker, first, stop))
+    def windows(self, rank: int, worker: int, taken: int) -> Iterator[Window]:
+        first = taken * self.batch
+        while first < self.count(rank, worker):
+            yield (window := self._window(rank, worker, first))
+            first += len(window.samples)
 
-    def rank_records(self, rank: int) -> Ints:
-        """A rank's record numbers, in the order that its workers deliver them."""
-        count = sum(self.count(rank, worker) for worker in range(self.deal.workers))
+    def rank_samples(self, rank: int) -> Ints:
+        count = sum(self.count(rank, worker) for worker in range(self.workers))
         return self._records_at(self.deal._replace(workers=1).positions(rank, 0, 0, count))
+
+    def step_samples(self, step: int) -> Ints:
+        turn, worker = divmod(step, self.workers)
+        first, ranks = turn * self.batch, range(self.ranks)
+        stops = [min(first + self.batch, self.count(rank, worker)) for rank in ranks]
+        return np.concatenate([self.samples(rank, worker, first, stops[rank]) for rank in ranks])
+
+    def _window(self, rank: int, worker: int, first: int) -> Window:
+        if self._windows and self._own_lanes and first < self._own(rank, worker):
+            position = self.deal.positions(rank, worker, first, first + 1)[0]
+            return self._windows.window_at(int(position))
+        stop = min(first + self.geometry.window, self.count(rank, worker))
+        return Window.of(self.samples(rank, worker, first, stop))
 
     def _own(self, rank: int, worker: int) -> int:
         return int(self.deal.dealt(self.deal.end)[rank * self.deal.workers + worker])

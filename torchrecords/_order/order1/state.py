@@ -1,33 +1,27 @@
-"""The resume state, as `docs/formats.md` specifies it."""
+"""The loader's state of version 1, as `docs/formats.md` specifies it."""
 
 from collections.abc import Mapping
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..._arguments import integer, one_of
+from ..geometry import Geometry
 from ..progress import Progress, Run
+from ..state import count_in, damaged
 from .deal import Deal
 from .plan import MOST_DEALS, Layout
-from .window import Geometry
 
-VERSION = 1
-ORDER = 1  # The version of the algorithms in this package: permutation, deal, window and mixing.
-
-
-class StateKey(NamedTuple):
-    """What a state must have been saved from."""
-
-    records: int
-    data: str
-    seed: int
+VERSION = ORDER = 1
+_MOST_LANES = 1 << 24  # Reading a deal takes an array with an entry for each.
 
 
-def dump_state(key: StateKey, progress: Progress, shuffle: str) -> dict[str, Any]:
+def dump_state(data: str, seed: int, progress: Progress, shuffle: str) -> dict[str, Any]:
     layout = progress.layout or Layout(shuffle)
     return {
         "version": VERSION,
         "order": ORDER,
-        **key._asdict(),
+        "records": progress.size,
+        "data": data,
+        "seed": seed,
         "shuffle": layout.shuffle,
         "epoch": progress.epoch,
         "position": progress.position,
@@ -36,63 +30,29 @@ def dump_state(key: StateKey, progress: Progress, shuffle: str) -> dict[str, Any
     }
 
 
-def last_epoch_begun(epoch: int, position: int) -> int:
-    """A state's key covers the epochs up to this one. What comes later is free to change."""
-    return max(0, epoch if position else epoch - 1)
-
-
-def epoch_of(state: object) -> int:
-    """The epoch whose key a state must match. `load_state` refuses a state that has none."""
-    if not isinstance(state, Mapping) or not isinstance(state.get("epoch"), Integral):
-        return 0
-    return last_epoch_begun(int(state["epoch"]), bool(state.get("position")))
-
-
-def load_state(state: Mapping[str, Any], key: StateKey, shuffles: tuple[str, ...]) -> Progress:
-    """`shuffles` are the modes that the stream's own setting admits."""
-    if not isinstance(state, Mapping) or "version" not in state:
-        raise ValueError("This is not a torchrecords state: pass what state_dict() returned.")
-    for name, known in (("version", VERSION), ("order", ORDER)):
-        if state.get(name) != known:
-            raise ValueError(
-                f"The state has {name} {state.get(name)!r}, and this release reads {name} {known}. "
-                "Upgrade torchrecords."
-            )
-    if (state.get("records"), state.get("data")) != (key.records, key.data):
-        raise ValueError(
-            f"The state is from other data: {state.get('records')!r} records with fingerprint "
-            f"{state.get('data')!r}, where this dataset has {key.records} with "
-            f"{key.data!r}. Check that the files and their order are the same, and so are any "
-            "selection or split, the records' lengths, the settings of pack, bucket or spans, and "
-            "a mixture's length, seed and weights up to that epoch. Or start without the state."
-        )
-    for name, admitted in (("seed", (key.seed,)), ("shuffle", shuffles)):
-        if state.get(name) not in admitted:
-            raise ValueError(
-                f"The state was saved with {name} {state.get(name)!r}, and this stream has {name} "
-                f"{admitted[0]!r}. Use the saved one, or start without the state."
-            )
+def read_state(state: Mapping[str, Any]) -> tuple[str, int, Progress]:
+    """The digest of the data, the seed and the progress."""
     try:
-        return read_progress(state)
+        return str(state["data"]), integer("seed", state["seed"], None), _progress(state)
     except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"The state is damaged ({error}). Use an earlier checkpoint.") from None
+        raise damaged(error) from None
 
 
-def read_progress(state: Mapping[str, Any]) -> Progress:
-    position, size = integer("position", state["position"]), state["records"]
+def _progress(state: Mapping[str, Any]) -> Progress:
+    position, size = (count_in(name, state[name]) for name in ("position", "records"))
     shuffle = one_of("shuffle", state["shuffle"], "none", "global", "window")
-    geometry = [integer("geometry", number, 1) for number in state["geometry"]]
-    deals = tuple(Deal(*(integer("deals", number) for number in deal)) for deal in state["deals"])
+    geometry = [count_in("geometry", number, 1) for number in state["geometry"]]
+    deals = tuple(Deal(*(count_in("deals", number) for number in deal)) for deal in state["deals"])
     starts = [*(deal.start for deal in deals), position, size]
     if (
         starts != sorted(starts)
         or len(deals) > MOST_DEALS
         or bool(deals) != bool(geometry)
         or (shuffle == "window" and 0 < position < size and (not deals or deals[0].start))
-        or not all(min(deal.ranks, deal.workers, deal.batch) > 0 for deal in deals)
+        or not all(0 < deal.ranks * deal.workers <= _MOST_LANES for deal in deals)
+        or not all(0 < deal.step_size < 1 << 62 for deal in deals)
         or not all(deal.start <= deal.end <= size for deal in deals)
     ):
         raise ValueError("its positions do not fit together")
-    epoch = integer("epoch", state["epoch"])
     layout = Layout(shuffle, Geometry(*geometry) if geometry else None, deals)
-    return Progress(epoch, size, position, Run(ORDER), layout)
+    return Progress(count_in("epoch", state["epoch"]), size, position, Run(ORDER), layout)

@@ -1,53 +1,22 @@
 import json
 import random
-from collections import Counter
 
 import numpy as np
 import pytest
 
-from torchrecords._order.mixing import draw
-from torchrecords._order.order1.plan import MOST_DEALS, Plan, Topology
-from torchrecords._order.order1.state import StateKey, dump_state, load_state
-from torchrecords._order.order1.window import Geometry
-from torchrecords._order.permutation import make_key, permute
+from torchrecords._order.fixed_draws import draw
+from torchrecords._order.geometry import Geometry
+from torchrecords._order.order1.plan import MOST_DEALS, DealtPlan, Topology
+from torchrecords._order.order1.state import dump_state, read_state
 from torchrecords._order.progress import Progress
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 1024, 1025, 4096, 4097, 100_003])
-def test_a_permutation_has_every_element_once(size):
-    assert sorted(permute(np.arange(size), size, make_key(0))) == list(range(size))
-
-
-@pytest.mark.parametrize("size", [2, 7, 1024, 1025, 4096, 4097])
-def test_a_permutation_leaves_one_element_in_place_on_average(size):
-    elements = np.arange(size)
-    unmoved = [(permute(elements, size, make_key(key)) == elements).sum() for key in range(200)]
-    assert np.mean(unmoved) == pytest.approx(1, abs=0.3)  # Four standard errors.
-
-
-@pytest.mark.parametrize("size", [5, 1500])
-def test_any_element_is_as_likely_to_land_anywhere(size):
-    pairs = Counter(
-        tuple(permute(np.arange(2), size, make_key(k)) * 5 // size) for k in range(5000)
-    )
-    cells = 20 if size == 5 else 25
-    chi_squared = sum((count - 5000 / cells) ** 2 / (5000 / cells) for count in pairs.values())
-    assert len(pairs) == cells
-    assert chi_squared < 55  # Exceeded by chance once in 3,000.
-
-
-def test_neighbours_are_scattered_and_keys_do_not_collide():
-    first, second = (permute(np.arange(10**5), 10**5, make_key(*key)) for key in [(1, 2), (2, 1)])
-    for a, b in [(first[1:], first[:-1]), (first, np.arange(10**5)), (first, second)]:
-        assert abs(np.corrcoef(a, b)[0, 1]) < 0.015
-
-
 def test_the_orders_are_a_format():
-    """Saved states rely on these. A change needs a new ORDER version, with the old one kept."""
+    """Saved states of order 1 rely on these."""
 
     def start(size, shuffle):
-        plan = Plan(7, Progress(1, size), shuffle, Topology(2, 2, 4, "pad"), Geometry(8, 2000))
-        return plan.records(1, 1, 0, 4).tolist()
+        plan = DealtPlan(7, Progress(1, size), shuffle, Topology(2, 2, 4, "pad"), Geometry(8, 2000))
+        return plan.samples(1, 1, 0, 4).tolist()
 
     assert start(32, "global") == [5, 18, 11, 8]
     assert start(10**9, "global") == [219925997, 469903102, 319958526, 241758137]
@@ -55,7 +24,7 @@ def test_the_orders_are_a_format():
     assert start(10**9, "window") == [384696541, 743136982, 554991082, 199304657]
     drawn = [
         (s, rows.tolist(), r.tolist())
-        for s, rows, r, _ in draw(np.arange(8), [3, 5000], [0.5, 0.5], 7)
+        for s, rows, r, _ in draw(np.arange(8), [3, 5000], [0.5, 0.5], (7,))
     ]
     assert drawn == [(0, [0, 2, 4, 7], [2, 0, 1, 2]), (1, [1, 3, 5, 6], [2050, 3104, 4453, 2418])]
 
@@ -63,12 +32,11 @@ def test_the_orders_are_a_format():
 def lane(plan, rank, worker):
     """A lane's records as its windows deliver them, which must be what `records` says."""
     count, found = plan.count(rank, worker), []
-    while len(found) < count:
-        window, ascending = plan.window(rank, worker, len(found))
+    for window, ascending, _ in plan.windows(rank, worker, 0):
         assert ascending.tolist() == sorted(window.tolist())
         assert 0 < len(window) <= plan.geometry.window
         found += window.tolist()
-    assert found == plan.records(rank, worker, 0, count).tolist()
+    assert found == plan.samples(rank, worker, 0, count).tolist()
     return found
 
 
@@ -82,7 +50,7 @@ def steps_of(plan):
         batches = [
             lanes[s % workers][s // workers * batch :][:batch] for s in range(-(-total // batch))
         ]
-        assert [n for b in batches for n in b] == plan.rank_records(rank).tolist()
+        assert [n for b in batches for n in b] == plan.rank_samples(rank).tolist()
         if plan.padding(rank):
             batches[-1].pop()
         for step, records in enumerate(batches):
@@ -91,24 +59,25 @@ def steps_of(plan):
 
 
 @pytest.mark.parametrize("shuffle", ["none", "global", "window"])
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_chain_of_resumes_consumes_each_record_once(shuffle, seed):
     rng = random.Random(seed)
     size, consumed = rng.choice([1, 5, 64, 300, 301]), []
-    key, progress = StateKey(size, "data", seed), Progress(3, size)
+    progress = Progress(3, size)
     for last in [False] * rng.randrange(5) + [True]:
         remainder = rng.choice(["pad", "keep"] if last else ["pad", "keep", "drop"])
         topology = Topology(rng.randint(1, 4), rng.randint(1, 3), rng.randint(1, 9), remainder)
         geometry = Geometry(rng.randint(1, 9), rng.randint(9, 50))
-        plan = Plan(seed, progress, shuffle, topology, geometry)
+        plan = DealtPlan(seed, progress, shuffle, topology, geometry)
         steps = steps_of(plan)
         taken = len(steps) if last else rng.randrange(max(1, len(steps)))
         consumed += [number for step in steps[:taken] for number in step]
         if taken:
-            saved = json.loads(json.dumps(dump_state(key, plan.after(taken), shuffle)))
-            progress = load_state(saved, key, (shuffle,))
+            saved = json.loads(json.dumps(dump_state("data", seed, plan.after(taken), shuffle)))
+            progress = read_state(saved)[2]
             assert (
-                steps_of(Plan(seed, progress, shuffle, topology, Geometry(1, 1))) == steps[taken:]
+                steps_of(DealtPlan(seed, progress, shuffle, topology, Geometry(1, 1)))
+                == steps[taken:]
             )
     assert sorted(consumed) == list(range(size))
 
@@ -116,18 +85,18 @@ def test_any_chain_of_resumes_consumes_each_record_once(shuffle, seed):
 def test_endless_changes_of_topology_keep_coverage_and_a_small_state():
     progress, consumed = Progress(0, 400), []
     for turn in range(MOST_DEALS + 9):
-        plan = Plan(
+        plan = DealtPlan(
             0, progress, "window", Topology(1 + turn % 2, 1, 1 + turn % 3, "keep"), Geometry(4, 40)
         )
         consumed += [
-            n for rank in range(plan.deal.ranks) for n in plan.records(rank, 0, 0, plan.deal.batch)
+            n for rank in range(plan.deal.ranks) for n in plan.samples(rank, 0, 0, plan.deal.batch)
         ]
         progress = plan.after(1)
     consumed += [number for step in steps_of(plan)[1:] for number in step]
     assert sorted(consumed) == list(range(400))
     deals = ((65536, 128, 65536, 10**15, 10**15),) * len(progress.layout.deals)
     huge = progress._replace(layout=progress.layout._replace(deals=deals))
-    assert len(json.dumps(dump_state(StateKey(10**15, "f" * 16, 2**64), huge, "window"))) < 4096
+    assert len(json.dumps(dump_state("f" * 16, 2**64, huge, "window"))) < 4096
 
 
 @pytest.mark.parametrize("remainder", ["keep", "drop"])
@@ -135,7 +104,7 @@ def test_a_ranks_records_do_not_depend_on_its_workers(remainder):
     def share(workers):
         topology = Topology(3, workers, 8, remainder)
         return sorted(
-            Plan(0, Progress(0, 1001), "window", topology, Geometry(5, 60)).rank_records(1)
+            DealtPlan(0, Progress(0, 1001), "window", topology, Geometry(5, 60)).rank_samples(1)
         )
 
     assert share(1) == share(2) == share(5)

@@ -1,4 +1,4 @@
-"""Drawing from several sources by weight, with random access to any draw."""
+"""The draws of a mixture whose epochs are all alike, with random access to any of them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,13 +7,13 @@ import numpy as np
 
 from .._kernels.arrays import Array, Ints, Words, rows_by_value
 from .._kernels.permutation import scramble
-from .permutation import make_key, permute
+from .permutation import Label, make_key, permute
 
 _ROUND_BITS = 8
 
 
 def draw(
-    positions: Ints, sizes: Sequence[int], weights: Sequence[float], seed: int
+    positions: Ints, sizes: Sequence[int], weights: Sequence[float], label: Label
 ) -> Iterator[tuple[int, Ints, Ints, Ints]]:
     """For each source that is drawn: its number, its rows of `positions`, their records and passes.
 
@@ -24,9 +24,9 @@ def draw(
         if not weight or not len(rows):
             continue
         share = weight / math.fsum(weights[source:])
-        taken, before = _choose(positions, share, make_key("mix", seed, source))
+        taken, before = _choose(positions, share, make_key("mix", *label, source))
         if taken.any():
-            yield source, rows[taken], *_in_passes(before[taken], size, seed, source)
+            yield source, rows[taken], *_in_passes(before[taken], size, label, source)
         rows, positions = rows[~taken], (positions - before)[~taken]
 
 
@@ -51,9 +51,9 @@ def _choose(positions: Ints, share: float, key: Words) -> tuple[Array, Ints]:
     return quota > 0, before
 
 
-def _in_passes(draws: Ints, size: int, seed: int, source: int) -> tuple[Ints, Ints]:
+def _in_passes(draws: Ints, size: int, label: Label, source: int) -> tuple[Ints, Ints]:
     """The record and the pass of each of a source's draws: every pass is a new permutation."""
     passes, records = np.divmod(draws, size)
     for number, rows in rows_by_value(passes):
-        records[rows] = permute(records[rows], size, make_key("pass", seed, source, number))
+        records[rows] = permute(records[rows], size, make_key("pass", *label, source, number))
     return records, passes

@@ -1,0 +1,35 @@
+"""Permutations that keep blocks of neighbouring samples together, so that reads are long."""
+
+import numpy as np
+
+from .._kernels.arrays import Ints, Words, offsets_of
+from .permutation import shuffled
+
+
+def in_even_blocks(slots: Ints, sizes: Ints, blocks: Ints, keys: Words) -> Ints:
+    """The sample in each slot of a row of permuted blocks. The last three arguments have a value
+    for each slot, or one for all.
+
+    A short block stays last. Turning the whole row gives every key other edges between blocks.
+    """
+    numbers, whole = slots // blocks, sizes // blocks
+    moved = shuffled(np.minimum(numbers, whole - 1), whole, keys)
+    turn = (keys >> np.uint64(1)).view(np.int64) % sizes
+    samples: Ints = slots + (moved - numbers) * (numbers < whole) * blocks + turn
+    return samples - sizes * (samples >= sizes)
+
+
+class AlignedBlocks:
+    """A row of permuted blocks, each made of whole units of storage, such as row groups."""
+
+    def __init__(self, edges: Ints, block: int, key: Words) -> None:
+        """`edges` has each unit's first sample, and then the number of samples."""
+        is_first = np.diff(edges[:-1] // block, prepend=-1) > 0
+        firsts = edges[:-1][is_first]
+        order = shuffled(np.arange(len(firsts)), np.array([len(firsts)]), key)
+        self._starts = offsets_of(np.diff(firsts, append=edges[-1])[order])[:-1]
+        self._shifts = firsts[order] - self._starts
+
+    def samples(self, slots: Ints) -> Ints:
+        samples: Ints = slots + self._shifts[np.searchsorted(self._starts, slots, "right") - 1]
+        return samples

@@ -1,0 +1,189 @@
+"""The shuffle of order 2, which gives every topology the same steps and each rank its own blocks.
+
+An epoch's positions are cut into rounds. A round shuffles the next slots of each source's row of
+blocks. It halves them again and again into strata, and its positions go to the two halves in turn,
+so any stretch of positions covers the strata evenly. Within a stratum the order is random.
+
+A step is a stretch of positions, whatever the topology. Sorted by stratum and cut into equal parts,
+it gives each rank samples from the same part of the round in every step.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.arrays import Array, Ints, Words, offsets_of, runs_of, spread
+from .draws import EpochTurns
+from .permutation import derived_keys, shuffled
+
+_SMALLEST_STRATUM_BITS = (
+    3  # With fewer than about four slots in a stratum, little is left to chance.
+)
+_TIE_BITS = 4  # Sources are merged by strata this many halvings finer than a step's spacing.
+
+
+class Drawn(NamedTuple):
+    """Some samples of an epoch, in the order of delivery."""
+
+    sources: Ints
+    draws: Ints  # Each one's slot, counted through all of its source's passes.
+    rounds: Ints  # The round of the epoch that it is in.
+    places: Array  # Where in that round its slot is, from 0 to 1.
+
+
+class _Runs(NamedTuple):
+    """Each is the draws that one step takes from one source's part of one round."""
+
+    steps: Ints
+    rounds: Ints
+    sources: Ints
+    starts: Ints  # This and the next count from the part's first slot.
+    stops: Ints
+    firsts: Ints  # The part's first slot, how many it has, and how often they are halved.
+    sizes: Ints
+    depths: Ints
+
+
+class Rounds:
+    def __init__(
+        self,
+        turns: EpochTurns,
+        sizes: Ints,
+        keys: Words,
+        positions: int,
+        longest: int,
+        depth: int,
+        unfinished: Ints | None = None,
+    ) -> None:
+        """An epoch of `positions`, in rounds of at most `longest`, from sources of these `sizes`.
+
+        `unfinished` has the part that each source was in when the weights changed, as `parts_at`
+        gives them. The source finishes that part first.
+        """
+        self._turns, self._sizes, self._keys = turns, sizes, keys
+        self._positions, self._depth = positions, depth
+        count = max(1, -(-positions // longest))
+        self.length = max(1, -(-positions // count))  # Even lengths, so that none is a sliver.
+        self._unfinished = np.zeros((3, len(sizes)), np.int64) if unfinished is None else unfinished
+
+    def drawn(self, starts: Ints, stops: Ints, firsts: Ints, lasts: Ints) -> Drawn:
+        """From each step of the positions `starts` to `stops`, those from `firsts` to `lasts` of
+        its samples once they are sorted by stratum.
+        """
+        runs = self._runs(starts, stops)
+        keys = derived_keys(self._keys[runs.sources], runs.firsts)
+        if (lasts - firsts == stops - starts).all():
+            counts = runs.stops - runs.starts
+            offsets = spread(runs.starts, counts)
+        else:
+            levels = int((stops - starts).max()).bit_length() + _TIE_BITS
+            before = _count_before(runs, keys, firsts, levels)
+            counts = _count_before(runs, keys, lasts, levels) - before
+            offsets = _sorted_offsets(runs, keys, before, counts)
+        order = _mixed_within_steps(runs, keys, counts)
+        which, offsets = np.repeat(np.arange(len(counts)), counts)[order], offsets[order]
+        sizes, own_keys = runs.sizes[which], keys[which]
+        slots = shuffled(offsets, sizes, own_keys, runs.depths[which])
+        places = (slots + own_keys / 2.0**64) / sizes
+        return Drawn(runs.sources[which], runs.firsts[which] + slots, runs.rounds[which], places)
+
+    def parts_at(self, position: int) -> Ints:
+        """The first slot, the end and the depth of the part that each source has begun and not
+        finished at a position, or zeros.  [3, sources]
+        """
+        draws, sources = self._turns.counts(position), np.arange(len(self._sizes))
+        parts = np.stack(self._parts(position // self.length, sources, draws))
+        begun: Ints = parts * ((parts[0] < draws) & (draws < parts[1]))
+        return begun
+
+    def _runs(self, starts: Ints, stops: Ints) -> _Runs:
+        found = []
+        for number in range(int(starts[0]) // self.length, int(stops[-1] - 1) // self.length + 1):
+            begin, end = number * self.length, (number + 1) * self.length
+            inside = np.flatnonzero((starts < end) & (stops > begin))
+            ranges = np.maximum(starts[inside], begin), np.minimum(stops[inside], end)
+            own, sources, (draws, ends) = self._turns.split(*ranges)
+            which, draws, ends = self._cut_where_parts_end(sources, draws, ends)
+            steps, sources = inside[own[which]], sources[which]
+            firsts, lasts, depths = self._parts(number, sources, draws)
+            within = draws - firsts, ends - firsts
+            rounds = np.full_like(steps, number)
+            found.append(_Runs(steps, rounds, sources, *within, firsts, lasts - firsts, depths))
+        return _Runs(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _cut_where_parts_end(self, sources: Ints, starts: Ints, stops: Ints) -> tuple[Ints, ...]:
+        """Runs of draws, cut at the end of each pass and of each unfinished part: the run that each
+        piece is from, and its two ends.
+        """
+        sizes = self._sizes[sources]
+        counts = (stops - 1) // sizes - starts // sizes + 1
+        which, passes = np.repeat(np.arange(len(counts)), counts), spread(starts // sizes, counts)
+        starts = np.maximum(starts[which], passes * sizes[which])
+        stops = np.minimum(stops[which], (passes + 1) * sizes[which])
+        middles = np.clip(self._unfinished[1, sources[which]], starts, stops)
+        starts = np.stack([starts, middles], axis=1).ravel()
+        stops = np.stack([middles, stops], axis=1).ravel()
+        kept = np.flatnonzero(starts < stops)
+        return which[kept >> 1], starts[kept], stops[kept]
+
+    def _parts(self, number: int, sources: Ints, draws: Ints) -> tuple[Ints, Ints, Ints]:
+        """The part of round `number` that each draw is in. No part spans two passes."""
+        ends = (min(self._positions, edge * self.length) for edge in (number, number + 1))
+        firsts, lasts = (self._turns.counts(end)[sources] for end in ends)
+        sizes, unfinished = self._sizes[sources], self._unfinished[:, sources]
+        pass_start = draws // sizes * sizes
+        firsts = np.maximum(np.maximum(firsts, pass_start), unfinished[1])
+        lasts = np.minimum(lasts, pass_start + sizes)
+        bits = np.frexp(np.maximum(lasts - firsts, 1))[1].astype(np.int64)
+        depths = np.clip(bits - _SMALLEST_STRATUM_BITS, 0, self._depth)
+        firsts, lasts, depths = np.where(draws < unfinished[1], unfinished, (firsts, lasts, depths))
+        return firsts, lasts, depths
+
+
+def _flips(keys: Words, level: int) -> Ints:
+    """Whether the first half gets the odd offsets at this level, as the kernel has it."""
+    return (keys >> np.uint64(level) & np.uint64(1)).view(np.int64)
+
+
+def _count_before(runs: _Runs, keys: Words, wanted: Ints, levels: int) -> Ints:
+    """How many draws of each run are among the first `wanted` of its step, by stratum."""
+    ends, taken = np.stack([runs.starts, runs.stops]), np.zeros_like(runs.starts)
+    firsts = runs_of(runs.steps)[:-1]
+    for level in range(levels):
+        if not wanted.any():
+            return taken
+        in_first_half = (ends + 1 - _flips(keys, level)) >> 1
+        counts = in_first_half[1] - in_first_half[0]
+        totals = np.add.reduceat(counts, firsts)
+        goes_past = wanted >= totals
+        wanted = wanted - totals * goes_past
+        taken += counts * goes_past[runs.steps]
+        ends = np.where(goes_past[runs.steps], ends - in_first_half, in_first_half)
+    tied = ends[1] - ends[0]
+    earlier = offsets_of(tied)[:-1]
+    return taken + np.clip(wanted[runs.steps] - earlier + earlier[firsts][runs.steps], 0, tied)
+
+
+def _sorted_offsets(runs: _Runs, keys: Words, before: Ints, counts: Ints) -> Ints:
+    """`counts` of each run's offsets, after the first `before` of them by stratum."""
+    wanted, keys = spread(before, counts), np.repeat(keys, counts)
+    offsets, left = np.repeat(runs.starts, counts), np.repeat(runs.stops - runs.starts, counts)
+    for level in range(int(left.max(initial=1) - 1).bit_length()):
+        # What is left is `left` offsets, 2 ** level apart. Each half has every other one.
+        starts_second = (offsets >> level ^ _flips(keys, level)) & 1
+        in_first_half = (left + 1 - starts_second) >> 1
+        is_second = wanted >= in_first_half
+        wanted -= in_first_half * is_second
+        left = np.where(is_second, left - in_first_half, in_first_half)
+        offsets += (starts_second ^ is_second) << level
+    return offsets
+
+
+def _mixed_within_steps(runs: _Runs, keys: Words, counts: Ints) -> Ints:
+    """A random order for each step's samples, in which an earlier round's still come first."""
+    edges = runs_of(runs.steps + runs.rounds)  # Both ascend.
+    bounds = offsets_of(counts)[edges]
+    sizes, firsts = np.diff(bounds), edges[:-1]
+    starts = np.repeat(bounds[:-1], sizes)
+    own_keys = np.repeat(derived_keys(keys[firsts], runs.starts[firsts]), sizes)
+    return starts + shuffled(np.arange(bounds[-1]) - starts, np.repeat(sizes, sizes), own_keys)
