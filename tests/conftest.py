@@ -57,14 +57,13 @@ def kernels(request, monkeypatch):
 @pytest.fixture
 def scans(monkeypatch):
     """The names of the files that get scanned."""
-    from torchrecords._catalog import build, opening
-    from torchrecords._index import scan
+    from torchrecords._catalog import build, opening, scanning
 
     names = []
 
     def counting(file, *arguments, **options):
         names.append(os.path.basename(file.name))
-        return scan.scan_file(file, *arguments, **options)
+        return scanning.scan_file(file, *arguments, **options)
 
     for module in (build, opening):
         monkeypatch.setattr(module, "scan_file", counting)

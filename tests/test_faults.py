@@ -61,7 +61,7 @@ def small_disk(tmp_path):
     "action",
     [
         "tr.build_index(source, index_dir=disk)",
-        "tr.FixedLengthRecordDataset(source, 22, cache_dir=disk)",
+        "tr.FixedLengthRecordDataset(source, 22, header_bytes=0, cache_dir=disk)",
         "with tr.TFRecordWriter(disk + '/data') as writer: writer.write(bytes(1 << 20))",
     ],
 )
@@ -116,7 +116,10 @@ def test_a_file_that_changes_mid_epoch(tmp_path, kind, change, kernels):
     other = write(path, others, compression).read_bytes()
     os.utime(write(path, payloads, compression), (1, 1))
     if kind == "fixed":
-        dataset, payloads = tr.FixedLengthRecordDataset(path, 5016), list(map(framed, payloads))
+        dataset, payloads = (
+            tr.FixedLengthRecordDataset(path, 5016, header_bytes=0),
+            list(map(framed, payloads)),
+        )
     else:
         dataset = tr.TFRecordDataset(path, mmap=kind == "mmap")
     assert dataset.read_batch(range(10)) == payloads[:10]
@@ -214,7 +217,7 @@ def test_offsets_past_four_gibibytes(tmp_path):
         file.write(framed(b"far"))
     dataset = tr.TFRecordDataset(tmp_path / "data")
     assert (dataset[5], dataset.locate(5).offset) == (b"far", 5 * (2**30 + 16))
-    assert tr.FixedLengthRecordDataset(tmp_path / "data", 1)[-5] == b"r"
+    assert tr.FixedLengthRecordDataset(tmp_path / "data", 1, header_bytes=0)[-5] == b"r"
 
 
 def _header(length):

@@ -22,7 +22,6 @@ LAYERS = [
     {"_schemas"},
     {"_images"},
     {"_catalog"},
-    {"_index"},
     {"_containers"},
     {"_codecs"},
     {"_storage"},
@@ -46,7 +45,7 @@ def imports():
 
 def test_imports_point_down_the_table():
     inside = [(layer, target) for _, layer, target in imports() if target in DEPTH]
-    assert ("_index", "_storage") in inside
+    assert ("_catalog", "_storage") in inside
     assert [pair for pair in inside if DEPTH[pair[1]] <= DEPTH[pair[0]]] == []
 
 

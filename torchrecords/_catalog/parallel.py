@@ -9,7 +9,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
-from .._arguments import ambient_rank, integer, usable_cores
+from .._arguments import ambient_rank, integer
+from .._platform import usable_cores
 from .._storage import Location, run_on_threads
 from .scanning import Report
 

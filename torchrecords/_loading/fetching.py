@@ -37,7 +37,7 @@ class Fetcher:
         leaves = [inner for inner in descendants(view) if isinstance(inner, Stored)]
         budget = min(_MOST_BYTES, _BYTES + _BYTES_FOR_EACH_SOURCE * (len(leaves) - 1))
         self._budget = budget * min(1, _THREADS_AT_FULL_SIZE / max(1, pool.size))
-        has_runs = all(leaf.source.has_runs for leaf in leaves)
+        has_runs = all(leaf.source.cost.has_runs for leaf in leaves)
         self._most = _MOST_SAMPLES if has_runs else _MOST_WHOLE_FILES
         # Spans only refer to their frames, and so keep those alive after their window has gone.
         if view.cost().grain:

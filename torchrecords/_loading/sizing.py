@@ -25,7 +25,7 @@ def suitable_shuffle(view: View) -> str:
     """What `shuffle=True` means."""
     if view.cost().wants_windows:
         return "window"
-    files = [stored for stored in stored_views(view) if stored.source.has_runs]
+    files = [stored for stored in stored_views(view) if stored.source.cost.has_runs]
     sizes = [(len(stored), stored.cost().sample_bytes) for stored in files]
     in_small_records = sum(count * size for count, size in sizes if size < _SMALL_RECORD)
     return "window" if in_small_records > _LARGE_DATA else "global"

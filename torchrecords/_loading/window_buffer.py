@@ -41,7 +41,7 @@ class Contents:
         self.samples, self.places = window.samples, window.places
         wanted: dict[Loadable, list[Ints]] = defaultdict(list)
         for inner, numbers in needs(view, Keys.of(window.ascending, epoch)):
-            if len(numbers) and (isinstance(inner, Reused) or inner.source.has_runs):
+            if len(numbers) and (isinstance(inner, Reused) or inner.source.cost.has_runs):
                 wanted[inner].append(numbers)
         self.numbers = {inner: _union(parts) for inner, parts in wanted.items()}
         self.sizes = {inner: _sizes(inner, numbers) for inner, numbers in self.numbers.items()}
