@@ -90,7 +90,7 @@ def _entry(view: memoryview, start: int, end: int) -> _Entry:
             raise _StoppedError(Stop.ZEROS if at == start + BLOCK else Stop.BAD_HEADER)
         if not has_its_checksum(header):
             raise _StoppedError(Stop.BAD_CHECKSUM)
-        kind, size = header[156:157], _size(header[124:136])
+        kind, size = header[156:157], stated_size(header)
         if size is None:
             raise _StoppedError(Stop.BAD_HEADER)
         if kind == b"S":
@@ -128,7 +128,9 @@ def _octal(field: bytes) -> int | None:
     return int(found[1] or b"0", 8) if found else None
 
 
-def _size(field: bytes) -> int | None:
+def stated_size(header: bytes) -> int | None:
+    """The size of the data after a header, or None if that field is malformed."""
+    field = header[124:136]
     if field[0] != 0x80:
         return _octal(field)
     size = int.from_bytes(field[1:], "big")

@@ -117,7 +117,8 @@ def _integer(item: Any, layout: Layout) -> int:
     is_whole = type(item) is float and item.is_integer() and abs(item) < _EXACT_IN_A_FLOAT
     if type(item) is not int and not is_whole:
         raise _mistyped(item, layout, "an integer")
-    if not np.iinfo(element).min <= item <= np.iinfo(element).max:
+    limits = np.iinfo(element.name)
+    if not limits.min <= item <= limits.max:
         raise _too_large(item, element)
     return int(item)
 
@@ -142,6 +143,8 @@ def _mistyped(item: Any, layout: Layout, wanted: str) -> RowError:
         remedy = f"Correct the record, or give its Feature the dtype {_DTYPE_FOR[type(item)]}"
     elif type(item) is dict:
         remedy = 'Name a value inside it, with a key such as "meta/id"'
+    elif item is None:  # Inside a list, where no default applies.
+        remedy = "Correct the record, or leave out features= and handle it in a map"
     else:
         remedy = "Leave out features=, and convert the value in a map"
     return RowError(0, f"holds {shown(item)}, not {wanted}. {remedy}.")

@@ -9,13 +9,13 @@ _MOST_KEYS_LISTED = 50
 
 
 def values_at(values: list[Any], key: str) -> list[Any]:
-    """What each value holds under `key`, or None. The key "" is the value itself.
+    """What each value holds under `key`, or None. The key "" is a value that is no dict.
 
     A stored key that has slashes in it wins over a path. In a list, a number is a position, and any
     other name is looked up in each item.
     """
     if not key:
-        return values
+        return [value.get("") if type(value) is dict else value for value in values]
     found = []
     for value in values:
         try:
@@ -57,8 +57,11 @@ def shown(value: Any) -> str:
     return "null" if value is None else printable(reprlib.repr(value))
 
 
-def keys_of(value: Any) -> str:
-    """Words for what a value offers, for when a key is not found in it."""
+def keys_of(value: Any, missing: str = "") -> str:
+    """Words for the keys that a value offers, at the depth where the path `missing` gets lost."""
+    name, slash, rest = missing.partition("/")
+    if slash and isinstance(value, dict) and isinstance(value.get(name), dict):
+        return f"{keys_of(value[name], rest)} in {shown(name)}"
     if not isinstance(value, dict) or not value:
         return "no keys"
     keys, more = list(value)[:_MOST_KEYS_LISTED], len(value) - _MOST_KEYS_LISTED

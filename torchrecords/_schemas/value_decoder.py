@@ -1,0 +1,77 @@
+"""What the decoders of JSON Lines and of tar shards share: Features over Python values."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+from .._containers.records import Records
+from .._errors import FeatureError, RowError
+from .decoder import Decoder, Path
+from .json_paths import shown
+from .spec import Feature, Layout
+from .value_survey import ValueSurvey
+
+
+class ValueDecoder(Decoder):
+    """`basis` is what the features were inferred from, if that was only a sample of the records."""
+
+    format: ClassVar[str]  # Starts the recipes of its columns.
+
+    def __init__(self, features: Mapping[str, Feature], basis: ValueSurvey | None = None) -> None:
+        for name, feature in features.items():
+            if not isinstance(name, str) or not isinstance(feature, Feature):
+                raise TypeError(
+                    f"Features map names to torchrecords.Feature, got {name!r}: {feature!r}."
+                )
+            if feature.pad is not None and None not in feature.shape:
+                raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
+        self._layouts = {name: Layout(feature) for name, feature in features.items()}
+        self._keys = {name: name if f.key is None else f.key for name, f in features.items()}
+        self._basis = basis
+
+    def __repr__(self) -> str:
+        return f"features={list(self._layouts)}"
+
+    def only(self, path: Path) -> Decoder:
+        return type(self)({path[0]: self._layouts[path[0]].feature})
+
+    def recipe(self, path: Path) -> str:
+        layout = self._layouts[path[0]]
+        dtype = layout.feature.dtype.__name__ if layout.is_text else layout.element
+        fill = None if layout.fill is None else layout.fill.tolist()
+        options = layout.shape, layout.feature.raw, layout.feature.serialized, fill
+        return f"{self.format} {self._keys[path[0]]!a} {dtype} {options!a}"
+
+    def lengths_recipe(self, path: Path) -> str:
+        layout = self._layouts[path[0]]
+        if layout.is_text or layout.is_packed or not layout.shape:
+            return self.recipe(path)
+        default = 0 if layout.fill is None else len(layout.fill)
+        return f"{self.format} {self._keys[path[0]]!a} with {len(layout.shape)} axes, or {default}"
+
+    def default_bytes(self) -> int:
+        fills = (layout.fill for layout in self._layouts.values())
+        return sum(fill.nbytes for fill in fills if fill is not None)
+
+    def __call__(self, records: Records) -> dict[str, Any]:
+        try:
+            return self._columns(records)
+        except RowError as error:
+            if not self._basis or error.kind is not FeatureError:
+                raise
+            seen, total = self._basis.looked_at, self._basis.total
+            raise RowError(
+                error.row,
+                f"{error.problem} The features were inferred from {seen:,} of {total:,} records. "
+                f"To look at all, pass features=infer_features(files, max_records={total}).",
+            ) from None
+
+    @abstractmethod
+    def _columns(self, records: Records) -> dict[str, Any]: ...
+
+    def _refuse_unseen_keys(self, values: Iterable[Any]) -> None:
+        """Nobody chose to leave such a key out, so it may not go unread."""
+        if self._basis:
+            for row, value in enumerate(values):
+                if (key := self._basis.unseen_key(value)) is not None:
+                    raise RowError(row, f"it has the key {shown(key)}, which no feature reads.")
