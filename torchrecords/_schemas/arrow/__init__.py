@@ -1,0 +1,1 @@
+"""Arrow tables to columns. Only Parquet imports this package, as it needs pyarrow."""
