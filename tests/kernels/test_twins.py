@@ -159,6 +159,9 @@ def test_other_kernels_refuse_what_does_not_fit():
         lambda: native.shuffle_in_place(ints(5), ints(5), key[:1], ints(0)),
         lambda: native.shuffle_in_place(ints(1), ints(5), key[:2], ints(0)),
         lambda: native.shuffle_in_place(ints(1), ints(5), key[:1], ints(64)),
+        lambda: native.mix_in_place(ints(0, 1), ints(3), key[:1]),
+        lambda: native.mix_in_place(ints(0, 1), ints(1), key[:1]),
+        lambda: native.mix_in_place(ints(0, 1), ints(1, 1), key[:1]),
         lambda: native.permute_in_place(ints(2000), 2000, key),
         lambda: native.permute_in_place(ints(1), 2000, key[:5]),
     ):
@@ -174,6 +177,15 @@ def test_the_permutations_agree(size):
     native.permute_in_place(ours, size, key)
     permutation.permute_in_place(twins, size, key)
     assert ours.tolist() == twins.tolist()
+
+
+def test_the_shuffles_of_groups_agree():
+    sizes, keys = ints(0, 1, 2, 900, 0, 97), np.arange(6, dtype=np.uint64) << np.uint64(60)
+    ours, twins = np.arange(1000), np.arange(1000)
+    native.mix_in_place(ours, sizes, keys)
+    permutation.mix_in_place(twins, sizes, keys)
+    assert ours.tolist() == twins.tolist() != sorted(ours)
+    assert sorted(ours[3:903]) == list(range(3, 903))
 
 
 def test_the_stratified_permutations_agree():

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from .chunks import read_varints, unwrap_chunks
 from .examples import parse_examples
+from .filling import fill_packs
 from .frames import find_header, seal_frames, walk_frames
 from .highway import hash_ranges
 from .inflater import BlockInflater
@@ -18,7 +19,7 @@ from .keys import find_keys
 from .large import read_large_frames
 from .mapping import Mapping
 from .packing import arrange_groups, plan_groups
-from .permutation import permute_in_place, shuffle_in_place
+from .permutation import mix_in_place, permute_in_place, shuffle_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
 from .resize import resize_pixels
 from .search import search_sorted
@@ -31,10 +32,12 @@ __all__ = [
     "copy_numbers",
     "copy_ranges",
     "crop_scan",
+    "fill_packs",
     "find_header",
     "find_keys",
     "find_too_deep",
     "hash_ranges",
+    "mix_in_place",
     "parse_examples",
     "permute_in_place",
     "plan_groups",

@@ -1,4 +1,4 @@
-"""A Feistel network with cycle walking: the twin of `native/permutation.c`."""
+"""Keyed permutations: the twin of `native/permutation.c`."""
 
 import numpy as np
 
@@ -74,3 +74,14 @@ def _ranks(values: Words, sizes: Words, keys: Words) -> Words:
     is_before = scramble(others, keys) << _32 | others < scramble(values, keys) << _32 | values
     ranks: Words = (is_before & (others < sizes)).sum(axis=0, dtype=np.uint64)
     return ranks
+
+
+def mix_in_place(values: Ints, sizes: Ints, keys: Words) -> None:
+    """A Fisher-Yates shuffle of each group of values. The groups lie end to end."""
+    firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    within = (np.arange(len(values)) - firsts).astype(np.uint64)
+    others = scramble(within, np.repeat(keys, sizes)) * (within + _1) >> _32
+    mixed = values.tolist()
+    for own, other in enumerate((firsts + others.astype(np.int64)).tolist()):
+        mixed[own], mixed[other] = mixed[other], mixed[own]
+    values[:] = mixed

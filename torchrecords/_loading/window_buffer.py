@@ -91,12 +91,15 @@ class WindowBuffer:
 
     def __init__(self, contents: Contents, pool: Pool) -> None:
         self.samples, self.places = contents.samples, contents.places
-        raw = [own for view, own in contents.sizes.items() if isinstance(view, Stored)]
+        stored = [view for view in contents.sizes if isinstance(view, Stored)]
+        raw = [contents.sizes[view] for view in stored if not view.source.cost.decoded]
         slab = _Slab(sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in raw))
-        self._held: dict[Loadable, _Raw | _Columns] = {}
+        self._held: dict[Loadable, _Raw | _Decoded | _Columns] = {}
         for view, numbers in contents.numbers.items():
             parts = _parts(view, numbers, contents.sizes[view])
-            if isinstance(view, Stored):
+            if isinstance(view, Stored) and view.source.cost.decoded:
+                self._held[view] = _Decoded(view, numbers, parts, pool)
+            elif isinstance(view, Stored):
                 self._held[view] = _Raw(view, numbers, parts, slab, pool)
             else:
                 self._held[view] = _Columns(view, numbers, parts, pool)
@@ -185,6 +188,26 @@ class _Raw:
         others = (self._elsewhere.get(part, b"") for part in range(1, len(self.loads) + 1))
         parts, starts = np.divmod(starts, 1 << _START_BITS)
         records = Records.gathered([self._slab.memory, *others], parts, starts, sizes)
+        return self._view.decode(records, keys)
+
+
+class _Decoded:
+    """Records that their source gives as columns, such as the rows of Parquet files."""
+
+    def __init__(self, view: Stored, numbers: Ints, parts: list[slice], pool: Pool) -> None:
+        self._view = view
+        loads = [pool.submit(partial(view.source.read, numbers[part]), True) for part in parts]
+
+        def join() -> Callable[[Ints], Records]:
+            pieces = [load.result() for load in loads]
+            loads.clear()
+            return view.source.pool(pieces)
+
+        self.loads = [pool.submit(join)]
+
+    def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
+        records = self.loads[0].result()(rows)
+        charge(int(records.sizes.sum()))
         return self._view.decode(records, keys)
 
 

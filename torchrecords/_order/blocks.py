@@ -12,11 +12,29 @@ def in_even_blocks(slots: Ints, sizes: Ints, blocks: Ints, keys: Words) -> Ints:
 
     A short block stays last. Turning the whole row gives every key other edges between blocks.
     """
-    numbers, whole = slots // blocks, sizes // blocks
+    samples: Ints = slots + _shifts(slots // blocks, sizes, blocks, keys)
+    return samples - sizes * (samples >= sizes)
+
+
+def in_one_row_of_blocks(slots: Ints, size: int, block: int, key: Words) -> Ints:
+    """As `in_even_blocks`, but faster where many slots are in each block."""
+    numbers = slots // block
+    first, stop = numbers.min(initial=size), numbers.max(initial=0) + 1
+    row = np.array([size]), np.array([block]), key
+    if not 0 < stop - first <= len(slots):
+        return in_even_blocks(slots, *row)
+    samples: Ints = slots + _shifts(np.arange(first, stop), *row).take(numbers - first)
+    samples[samples >= size] -= size
+    return samples
+
+
+def _shifts(numbers: Ints, sizes: Ints, blocks: Ints, keys: Words) -> Ints:
+    """How far the blocks with these numbers move, perhaps past the row's end."""
+    whole = sizes // blocks
     moved = shuffled(np.minimum(numbers, whole - 1), whole, keys)
     turn = (keys >> np.uint64(1)).view(np.int64) % sizes
-    samples: Ints = slots + (moved - numbers) * (numbers < whole) * blocks + turn
-    return samples - sizes * (samples >= sizes)
+    shifts: Ints = (moved - numbers) * (numbers < whole) * blocks + turn
+    return shifts
 
 
 class AlignedBlocks:

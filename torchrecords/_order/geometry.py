@@ -46,4 +46,6 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, samples: Ints, places: Ints | None = None) -> "Window":
+        if samples.max(initial=0) < 1 << 31:  # These sort twice as fast.
+            return cls(samples, np.sort(samples.astype(np.int32)).astype(np.int64), places)
         return cls(samples, np.sort(samples), places)

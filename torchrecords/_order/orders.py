@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.arrays import Array, Ints, spread
-from .blocks import AlignedBlocks, in_even_blocks
+from .._kernels.arrays import Ints, spread
+from .blocks import AlignedBlocks, in_one_row_of_blocks
 from .draws import Draws, EpochTurns
 from .permutation import make_key, permute
 from .rounds import Drawn, Rounds
@@ -23,11 +24,10 @@ class Layout(NamedTuple):
 
 
 class Chosen(NamedTuple):
-    """Samples in the order of delivery. An order that has rounds says where each is in its own."""
+    """Samples in the order of delivery. `drawn` says where each is, if the order has rounds."""
 
     numbers: Ints
-    rounds: Ints | None = None
-    places: Array | None = None
+    drawn: Drawn | None = None
 
 
 class Order(ABC):
@@ -56,7 +56,7 @@ class ByRounds(Order):
 
     def chosen(self, starts: Ints, stops: Ints, firsts: Ints, lasts: Ints) -> Chosen:
         drawn = self.rounds.drawn(starts, stops, firsts, lasts)
-        return Chosen(self._numbers_of(drawn), drawn.rounds, drawn.places)
+        return Chosen(self._numbers_of(drawn), drawn)
 
 
 def order_of_samples(
@@ -74,14 +74,13 @@ def order_of_samples(
         key = make_key("global", seed, epoch)
         return ByPosition(lambda positions: permute(positions, size, key))
     keys, sizes = make_key("rounds", seed, epoch), np.array([max(1, size)])
-    longest, blocks = layout.lanes * layout.block, np.minimum(sizes, layout.block)
+    longest, block = layout.lanes * layout.block, max(1, min(size, layout.block))
     rounds = Rounds(EpochTurns.of_one_source(), sizes, keys[:1], size, longest, layout.depth)
     if edges is not None and size:
         row = AlignedBlocks(edges, layout.block, keys[1:2])
-        return ByRounds(rounds, lambda drawn: row.samples(drawn.draws))
-    return ByRounds(
-        rounds, lambda drawn: in_stored_order(in_even_blocks(drawn.draws, sizes, blocks, keys[1:2]))
-    )
+        return ByRounds(rounds, lambda drawn: row.samples(drawn.draws()))
+    in_blocks = partial(in_one_row_of_blocks, size=size, block=block, key=keys[1:2])
+    return ByRounds(rounds, lambda drawn: in_stored_order(in_blocks(drawn.draws())))
 
 
 def order_of_draws(
@@ -100,4 +99,4 @@ def order_of_draws(
     longest = longest or max(1, draws.length)
     rounds = Rounds(turns, draws.sizes, keys, draws.length, longest, layout.depth, unfinished)
     numbers_of = draws.numbered if outright else turns.positions_of
-    return ByRounds(rounds, lambda drawn: numbers_of(drawn.sources, drawn.draws))
+    return ByRounds(rounds, lambda drawn: numbers_of(drawn.sources(), drawn.draws()))

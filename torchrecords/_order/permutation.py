@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from .._kernels import permute_in_place, shuffle_in_place
+from .._kernels import mix_in_place, permute_in_place, shuffle_in_place
 from .._kernels.arrays import Ints, Words
 from .._kernels.permutation import ROUNDS, scramble
 
@@ -44,3 +44,10 @@ def shuffled(values: Ints, sizes: Ints, keys: Words, depths: Ints = _UNSTRATIFIE
     images = values.copy()
     shuffle_in_place(images, *map(np.ascontiguousarray, (sizes, keys, depths)))
     return images
+
+
+def mixed_in_groups(sizes: Ints, keys: Words) -> Ints:
+    """A permutation that shuffles groups of these sizes, which lie end to end, each by its key."""
+    order = np.arange(sizes.sum())
+    mix_in_place(order, sizes, keys)
+    return order

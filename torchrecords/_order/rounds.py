@@ -14,21 +14,12 @@ import numpy as np
 
 from .._kernels.arrays import Array, Ints, Words, offsets_of, runs_of, spread
 from .draws import EpochTurns
-from .permutation import derived_keys, shuffled
+from .permutation import derived_keys, mixed_in_groups, shuffled
+from .strata import Progressions, share_of
 
 _SMALLEST_STRATUM_BITS = (
     3  # With fewer than about four slots in a stratum, little is left to chance.
 )
-_TIE_BITS = 4  # Sources are merged by strata this many halvings finer than a step's spacing.
-
-
-class Drawn(NamedTuple):
-    """Some samples of an epoch, in the order of delivery."""
-
-    sources: Ints
-    draws: Ints  # Each one's slot, counted through all of its source's passes.
-    rounds: Ints  # The round of the epoch that it is in.
-    places: Array  # Where in that round its slot is, from 0 to 1.
 
 
 class _Runs(NamedTuple):
@@ -42,6 +33,34 @@ class _Runs(NamedTuple):
     firsts: Ints  # The part's first slot, how many it has, and how often they are halved.
     sizes: Ints
     depths: Ints
+
+
+class Drawn:
+    """Some samples of an epoch, in the order of delivery."""
+
+    def __init__(self, runs: _Runs, keys: Words, share: Progressions) -> None:
+        self._runs, self._keys, counts = runs, keys, share.counts
+        each = (np.repeat(own[share.runs], counts) for own in (runs.sizes, keys, runs.depths))
+        slots = shuffled(share.offsets(), *each)
+        order = _mixed_within_steps(runs, keys, share)
+        self._which, self._slots = np.repeat(share.runs, counts).take(order), slots.take(order)
+
+    def sources(self) -> Ints:
+        return self._runs.sources.take(self._which)
+
+    def draws(self) -> Ints:
+        """Each one's slot, counted through all of its source's passes."""
+        return self._runs.firsts.take(self._which) + self._slots
+
+    def rounds(self) -> Ints:
+        """The round of the epoch that each is in. They ascend."""
+        return self._runs.rounds.take(self._which)
+
+    def places(self) -> Array:
+        """Where in its round each one's slot is, from 0 to 1."""
+        jitter = (self._keys / 2.0**64).take(self._which)
+        places: Array = (self._slots + jitter) / self._runs.sizes.take(self._which)
+        return places
 
 
 class Rounds:
@@ -72,20 +91,10 @@ class Rounds:
         """
         runs = self._runs(starts, stops)
         keys = derived_keys(self._keys[runs.sources], runs.firsts)
-        if (lasts - firsts == stops - starts).all():
-            counts = runs.stops - runs.starts
-            offsets = spread(runs.starts, counts)
-        else:
-            levels = int((stops - starts).max()).bit_length() + _TIE_BITS
-            before = _count_before(runs, keys, firsts, levels)
-            counts = _count_before(runs, keys, lasts, levels) - before
-            offsets = _sorted_offsets(runs, keys, before, counts)
-        order = _mixed_within_steps(runs, keys, counts)
-        which, offsets = np.repeat(np.arange(len(counts)), counts)[order], offsets[order]
-        sizes, own_keys = runs.sizes[which], keys[which]
-        slots = shuffled(offsets, sizes, own_keys, runs.depths[which])
-        places = (slots + own_keys / 2.0**64) / sizes
-        return Drawn(runs.sources[which], runs.firsts[which] + slots, runs.rounds[which], places)
+        share = Progressions.of_runs(runs.starts, runs.stops)
+        if (lasts - firsts < stops - starts).any():
+            share = share_of(share, runs.steps, keys, firsts, lasts)
+        return Drawn(runs, keys, share)
 
     def parts_at(self, position: int) -> Ints:
         """The first slot, the end and the depth of the part that each source has begun and not
@@ -140,50 +149,9 @@ class Rounds:
         return firsts, lasts, depths
 
 
-def _flips(keys: Words, level: int) -> Ints:
-    """Whether the first half gets the odd offsets at this level, as the kernel has it."""
-    return (keys >> np.uint64(level) & np.uint64(1)).view(np.int64)
-
-
-def _count_before(runs: _Runs, keys: Words, wanted: Ints, levels: int) -> Ints:
-    """How many draws of each run are among the first `wanted` of its step, by stratum."""
-    ends, taken = np.stack([runs.starts, runs.stops]), np.zeros_like(runs.starts)
-    firsts = runs_of(runs.steps)[:-1]
-    for level in range(levels):
-        if not wanted.any():
-            return taken
-        in_first_half = (ends + 1 - _flips(keys, level)) >> 1
-        counts = in_first_half[1] - in_first_half[0]
-        totals = np.add.reduceat(counts, firsts)
-        goes_past = wanted >= totals
-        wanted = wanted - totals * goes_past
-        taken += counts * goes_past[runs.steps]
-        ends = np.where(goes_past[runs.steps], ends - in_first_half, in_first_half)
-    tied = ends[1] - ends[0]
-    earlier = offsets_of(tied)[:-1]
-    return taken + np.clip(wanted[runs.steps] - earlier + earlier[firsts][runs.steps], 0, tied)
-
-
-def _sorted_offsets(runs: _Runs, keys: Words, before: Ints, counts: Ints) -> Ints:
-    """`counts` of each run's offsets, after the first `before` of them by stratum."""
-    wanted, keys = spread(before, counts), np.repeat(keys, counts)
-    offsets, left = np.repeat(runs.starts, counts), np.repeat(runs.stops - runs.starts, counts)
-    for level in range(int(left.max(initial=1) - 1).bit_length()):
-        # What is left is `left` offsets, 2 ** level apart. Each half has every other one.
-        starts_second = (offsets >> level ^ _flips(keys, level)) & 1
-        in_first_half = (left + 1 - starts_second) >> 1
-        is_second = wanted >= in_first_half
-        wanted -= in_first_half * is_second
-        left = np.where(is_second, left - in_first_half, in_first_half)
-        offsets += (starts_second ^ is_second) << level
-    return offsets
-
-
-def _mixed_within_steps(runs: _Runs, keys: Words, counts: Ints) -> Ints:
+def _mixed_within_steps(runs: _Runs, keys: Words, share: Progressions) -> Ints:
     """A random order for each step's samples, in which an earlier round's still come first."""
-    edges = runs_of(runs.steps + runs.rounds)  # Both ascend.
-    bounds = offsets_of(counts)[edges]
-    sizes, firsts = np.diff(bounds), edges[:-1]
-    starts = np.repeat(bounds[:-1], sizes)
-    own_keys = np.repeat(derived_keys(keys[firsts], runs.starts[firsts]), sizes)
-    return starts + shuffled(np.arange(bounds[-1]) - starts, np.repeat(sizes, sizes), own_keys)
+    firsts = runs_of(runs.steps + runs.rounds)  # Both ascend.
+    bounds = offsets_of(share.counts)[np.searchsorted(share.runs, firsts)]
+    firsts = firsts[:-1]
+    return mixed_in_groups(np.diff(bounds), derived_keys(keys[firsts], runs.starts[firsts]))

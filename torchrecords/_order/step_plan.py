@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.arrays import Array, Ints
+from .._kernels.arrays import Ints
 from .geometry import Window
 from .orders import Chosen, Order
 from .plan import Plan, Sharing
@@ -70,14 +70,30 @@ class StepPlan(Plan):
         return np.concatenate([self._chosen(rank, steps).numbers for rank in range(self.ranks)])
 
     def windows(self, rank: int, worker: int, taken: int) -> Iterator[Window]:
+        in_turns = self.sharing is Sharing.TURNS
         for number, steps in self._stretches(taken * self.workers):
-            chosen, own = self._share(rank, worker, steps)
-            if number is not None:
-                own &= chosen.rounds == number
-            if len(rows := np.flatnonzero(own)):
-                is_part = self.sharing is Sharing.PARTS
-                places = rows + self._items_before(rank, steps.start) if is_part else None
-                yield Window.of(chosen.numbers[rows], places)
+            chosen = self._chosen(rank, steps[worker :: self.workers] if in_turns else steps)
+            first, stop = self._rows_in_round(chosen, number)
+            if in_turns:
+                window = Window.of(chosen.numbers[first:stop])
+            else:
+                rows = first + np.flatnonzero(
+                    self._owners(rank, steps, chosen)[first:stop] == worker
+                )
+                window = Window.of(
+                    chosen.numbers[rows], rows + self._items_before(rank, steps.start)
+                )
+            del chosen
+            if len(window.samples):
+                yield window
+
+    def _rows_in_round(self, chosen: Chosen, number: int | None) -> tuple[int, int]:
+        """Padding counts towards the last round."""
+        if number is None or chosen.drawn is None or self._order.rounds is None:
+            return 0, len(chosen.numbers)
+        first, stop = np.searchsorted(chosen.drawn.rounds(), [number, number + 1]).tolist()
+        is_last = (number + 1) * self._order.rounds.length >= self._steps.end
+        return first, len(chosen.numbers) if is_last else stop
 
     def _stretches(self, first: int) -> Iterator[tuple[int | None, range]]:
         """Each window's round and steps. A step that spans two rounds is in a window of each."""
@@ -98,30 +114,29 @@ class StepPlan(Plan):
                 own = turns[len(turns) * piece // pieces : len(turns) * (piece + 1) // pieces]
                 yield number, range(steps.count)[own.start * self.workers : own.stop * self.workers]
 
-    def _share(self, rank: int, worker: int, steps: range) -> tuple[Chosen, Array]:
-        """Samples of some whole turns of steps, and which of them are the worker's."""
-        if self.sharing is Sharing.TURNS:
-            chosen = self._chosen(rank, steps[worker :: self.workers])
-            return chosen, np.ones(len(chosen.numbers), bool)
-        chosen = self._chosen(rank, steps)
-        assert chosen.places is not None
+    def _owners(self, rank: int, steps: range, chosen: Chosen) -> Ints:
+        """Which worker reads each sample of some whole turns of steps."""
+        places = chosen.drawn.places() if chosen.drawn else np.zeros(0)
+        owners = np.full(len(chosen.numbers), self._steps.full % self.workers)  # As padding's is.
         if self.sharing is Sharing.PARTS:
             # A few lie just outside the rank's part of the round. Folding gives them to the worker
             # at that edge, and spreads those of tiny sources, which lie anywhere.
-            within = np.abs((chosen.places * self.ranks - rank + 1) % 2 - 1)
-            return chosen, np.minimum(within * self.workers, self.workers - 1).astype(int) == worker
-        numbers = np.arange(steps.start, steps.stop)
-        owners = np.repeat(numbers, self._steps.shares(rank, numbers))
-        regrouped = np.full(len(chosen.numbers), self._steps.full)  # Padding stays where it is.
-        regrouped[np.lexsort((chosen.places[: len(owners)], owners // self.workers))] = owners
-        return chosen, regrouped % self.workers == worker
+            within = np.abs((places * self.ranks - rank + 1) % 2 - 1)
+            owners[: len(places)] = np.minimum(within * self.workers, self.workers - 1)
+        else:
+            numbers = np.arange(steps.start, steps.stop)
+            turns, workers = np.divmod(
+                np.repeat(numbers, self._steps.shares(rank, numbers)), self.workers
+            )
+            owners[np.lexsort((places, turns))] = workers
+        return owners
 
     def _items_before(self, rank: int, step: int) -> int:
         return step * self.batch - (step >= self._steps.full and self._steps.lends(rank))
 
     def _chosen(self, rank: int, which: range) -> Chosen:
         if not which:
-            return Chosen(np.arange(0), np.arange(0), np.zeros(0))
+            return Chosen(np.arange(0))
         steps, numbers = self._steps, np.arange(which.start, which.stop, which.step)
         starts, stops = steps.edges(numbers), steps.edges(numbers + 1)
         cuts = steps.before(rank, numbers), steps.before(rank + 1, numbers)
@@ -130,8 +145,4 @@ class StepPlan(Plan):
             return chosen
         row = np.array([steps.repeated(rank)])
         repeat = self._order.chosen(starts[-1:], stops[-1:], row, row + 1)
-        numbers = np.append(chosen.numbers, repeat.numbers)
-        if chosen.rounds is None or chosen.places is None or self._order.rounds is None:
-            return Chosen(numbers)
-        last_round = (steps.end - 1) // self._order.rounds.length
-        return Chosen(numbers, np.append(chosen.rounds, last_round), np.append(chosen.places, 0))
+        return chosen._replace(numbers=np.append(chosen.numbers, repeat.numbers))

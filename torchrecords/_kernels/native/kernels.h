@@ -132,6 +132,7 @@ typedef struct {
 } Strided;
 
 void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided depths);
+void mix_in_place(uint64_t *values, const uint64_t *sizes, const uint64_t *keys, size_t groups);
 
 /* search.c */
 

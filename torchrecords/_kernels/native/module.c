@@ -4,6 +4,7 @@
 
 extern PyMethodDef chunks_functions[];
 extern PyMethodDef examples_functions[];
+extern PyMethodDef filling_functions[];
 extern PyMethodDef frames_functions[];
 extern PyMethodDef highway_functions[];
 extern PyMethodDef jpeg_scan_functions[];
@@ -20,6 +21,7 @@ extern PyMethodDef tar_functions[];
 static PyMethodDef *const tables[] = {
     chunks_functions,
     examples_functions,
+    filling_functions,
     frames_functions,
     highway_functions,
     jpeg_scan_functions,

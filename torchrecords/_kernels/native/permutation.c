@@ -1,4 +1,4 @@
-/* A Feistel network with cycle walking. */
+/* Keyed permutations: a Feistel network with cycle walking, and shuffles. */
 #include "kernels.h"
 
 #define AT_ONCE 8 /* One value's rounds wait for each other; several values' rounds overlap. */
@@ -55,4 +55,13 @@ void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided key
         rest = size <= RANKED_UP_TO ? rank_by_hash(rest, size, key) : walk_feistel(rest, size, key);
         values[i] = first + rest;
     }
+}
+
+void mix_in_place(uint64_t *values, const uint64_t *sizes, const uint64_t *keys, size_t groups) {
+    for (size_t group = 0; group < groups; values += sizes[group++])
+        for (uint64_t own = 0; own < sizes[group]; own++) {
+            uint64_t other = scramble(own, keys[group]) * (own + 1) >> 32, value = values[own];
+            values[own] = values[other];
+            values[other] = value;
+        }
 }

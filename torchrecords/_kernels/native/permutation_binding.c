@@ -40,7 +40,23 @@ static PyObject *py_shuffle_in_place(PyObject *module, PyObject *args) {
     return fits ? Py_BuildValue("") : misfit();
 }
 
+static PyObject *py_mix_in_place(PyObject *module, PyObject *args) {
+    Py_buffer views[3];
+    if (!PyArg_ParseTuple(args, "w*y*y*", views, views + 1, views + 2)) return NULL;
+    const uint64_t *sizes = views[1].buf;
+    size_t left = (size_t)views->len / 8, groups = (size_t)views[1].len / 8;
+    bool fits = holds_ints(views, left) && holds_ints(views + 1, groups);
+    fits = fits && holds_ints(views + 2, groups);
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; fits && i < groups; left -= sizes[i++]) fits = sizes[i] <= left;
+    if (fits && !left) mix_in_place(views->buf, sizes, views[2].buf, groups);
+    Py_END_ALLOW_THREADS
+    release(views, 3);
+    return fits && !left ? Py_BuildValue("") : misfit();
+}
+
 PyMethodDef permutation_functions[] = {
+    {"mix_in_place", py_mix_in_place, METH_VARARGS, NULL},
     {"shuffle_in_place", py_shuffle_in_place, METH_VARARGS, NULL},
     {"permute_in_place", py_permute_in_place, METH_VARARGS, NULL},
     {0},
