@@ -128,7 +128,7 @@ def test_distributed_samplers_and_stacks(dataset):
 
 
 def test_the_stock_loader_builds_no_samples(dataset, monkeypatch):
-    monkeypatch.setattr("torchrecords._batching.light.to_sample", None)
+    monkeypatch.setattr("torchrecords._batching.rows.to_samples", None)
     assert_sound(next(iter(DataLoader(dataset, 8, shuffle=True))))
 
 

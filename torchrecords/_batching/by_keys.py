@@ -1,7 +1,7 @@
-"""Batching what a map returns. The layout follows from the keys, never from the values."""
+"""Samples to a batch, key by key, as their layout says."""
 
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Number
+import copy
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,146 +9,134 @@ import torch
 from torch.utils.data import default_collate
 
 from .._errors import RowError
-from .._schemas.paths import name_of
+from .layout import ANY_KEY, Batching, Layout, batching_at, merged
 from .padding import padded
 from .ragged import Ragged, ragged_of
-from .tensors import Batching, Layout
+from .samples import Carrier
+from .values import (
+    Path,
+    are_even,
+    as_tensors,
+    called,
+    first_item,
+    is_number,
+    past_the_first,
+    require_even,
+    require_same_keys,
+    stacked_numbers,
+)
 
-_STACKED = Batching(varies=False)
+_ARRAYS = (torch.Tensor, np.ndarray, Ragged)
 
 
-def collate_by_keys(values: Sequence[Any], layout: Layout, path: tuple[Any, ...] = ()) -> Any:
-    """A position in a tuple is a key too, though a dict in one keeps its names."""
-    first = values[0]
-    if isinstance(first, Mapping):
-        require_same_keys(values, path, nested=False)
-        return {
-            key: collate_by_keys([v[key] for v in values], layout, (*path, key)) for key in first
-        }
-    if isinstance(first, tuple):
-        parts = _by_position(values, layout, path)
-        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
-    if isinstance(first, bytes | str):
+def carried_layout(samples: Sequence[Any]) -> Layout:
+    layouts: dict[int, tuple[int, Layout]] = {}
+    for row, sample in enumerate(samples):
+        if isinstance(sample, Carrier) and id(sample.layout) not in layouts:
+            layouts[id(sample.layout)] = row, sample.layout
+    return merged(layouts.values())
+
+
+def collate_by_keys(values: Sequence[Any], layout: Layout, path: Path = ()) -> Any:
+    """A fault in one sample is a RowError. With no layout, the one that the samples carry holds."""
+    first, how = values[0], batching_at(layout, path)
+    if isinstance(first, bytes | str) or stays_python(values, how, layout.get(ANY_KEY)):
         return list(values)
-    how = batching_at(layout, path)
-    if isinstance(first, list):
-        item = first_item(values)
-        if isinstance(item, Number | np.bool_) or (item is None and how and _pads_numbers(how)):
-            return _tensors(as_tensors(values, path), how or _STACKED, path)
-        if how or item is None or isinstance(item, bytes | str):
-            return padded(list(values), how and how.pad, path)
-        return _by_position(values, layout, path)
     if isinstance(first, np.ndarray) and first.dtype.kind in "OSU":
         return collate_by_keys([value.tolist() for value in values], layout, path)
-    if isinstance(first, torch.Tensor | np.ndarray | Ragged):
-        return _tensors(as_tensors(values, path), how or _STACKED, path)
+    if isinstance(first, _ARRAYS):
+        return _tensors(values, how, path)
+    if is_number(first):
+        return stacked_numbers(values, path)
+    if isinstance(first, Mapping):
+        return _by_key(values, layout or carried_layout(values), path)
+    if isinstance(first, tuple):
+        parts = _by_position(values, layout or carried_layout(values), path)
+        return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
+    if isinstance(first, list):
+        return _lists(values, layout or carried_layout(values), path)
     try:
-        return default_collate(list(values))
+        return default_collate(list(values))  # For the types that the user has taught it.
     except TypeError:
-        raise TypeError(
-            f"{_called(path)} is a {type(first).__name__}, which cannot be batched. Return "
-            "tensors, arrays, numbers, bytes or text, or pass a collate_fn."
+        if ANY_KEY in layout:
+            return list(values)
+        raise RowError(
+            0,
+            f"{called(path)} is a {type(first).__name__}, which cannot be batched. Return "
+            "tensors, arrays, numbers, bytes or text, or pass a collate_fn.",
+            TypeError,
         ) from None
 
 
-def batching_at(layout: Layout, path: tuple[Any, ...]) -> Batching | None:
-    names = tuple(key for key in path if isinstance(key, str))
-    return layout.get(name_of(path)) or (layout.get(name_of(names)) if names else None)
+def stays_python(values: Sequence[Any], how: Batching | None, undeclared: Batching | None) -> bool:
+    """Whether the values are of a key that is allowed to make no tensor, and makes none."""
+    if how is not None:
+        return how.is_python and not all(isinstance(value, _ARRAYS) for value in values)
+    if undeclared is None:
+        return False
+    if all(isinstance(value, list) for value in values):
+        item = first_item(values)
+        return undeclared.as_list or not (is_number(item) or isinstance(item, _ARRAYS))
+    if all(map(is_number, values)):
+        return np.array(values).dtype.hasobject
+    kinds = (Mapping, tuple, _ARRAYS)
+    return not any(all(isinstance(value, kind) for value in values) for kind in kinds)
 
 
-def require_same_keys(samples: Sequence[Any], path: tuple[Any, ...], nested: bool) -> None:
+def values_by_key(samples: Sequence[Any], layout: Layout, path: Path) -> dict[Any, list[Any]]:
+    """Where nothing is declared, a key that a sample lacks is None."""
+    if ANY_KEY in layout and all(isinstance(sample, Mapping) for sample in samples):
+        keys = dict.fromkeys(key for sample in samples for key in sample)
+        return {key: [sample.get(key) for sample in samples] for key in keys}
+    require_same_keys(samples, path)
+    return {key: [sample[key] for sample in samples] for key in samples[0]}
+
+
+def _by_key(samples: Sequence[Any], layout: Layout, path: Path) -> Any:
+    columns = values_by_key(samples, layout, path).items()
+    batch = {key: collate_by_keys(own, layout, (*path, key)) for key, own in columns}
     first = samples[0]
-    for row, sample in enumerate(samples):
-        keys = sample.keys() if isinstance(sample, Mapping) else set()
-        if keys != first.keys():
-            key = next(key for key in [*first, *keys] if (key in first) != (key in keys))
-            raise RowError(
-                row,
-                f"only some samples of the batch have the key {name_of((*path, key))!r}. Give all "
-                "the same keys: with default= on a Feature, or with map.",
-                ValueError,
-            )
-    for key in first if nested else ():
-        if isinstance(first[key], Mapping):
-            require_same_keys([sample[key] for sample in samples], (*path, key), nested)
+    if path or type(first) is dict or isinstance(first, Carrier):
+        return batch
+    if isinstance(first, MutableMapping):  # Such as a tokeniser's, whose methods the user expects.
+        first = copy.copy(first)
+        first.update(batch)
+        return first
+    return batch
 
 
-def first_item(values: Sequence[Any]) -> Any:
-    """The first thing in nested lists that is not a list, or None."""
-    for value in values:
-        item = first_item(value) if isinstance(value, list) else value
-        if item is not None:
-            return item
-    return None
+def _lists(values: Sequence[Any], layout: Layout, path: Path) -> Any:
+    how, item = batching_at(layout, path), first_item(values)
+    if is_number(item) or (item is None and how and (is_number(how.pad) or is_number(how.item))):
+        return _tensors(values, how, path)
+    if how or item is None or isinstance(item, bytes | str):
+        return padded(list(values), how and how.pad, path)
+    return _by_position(values, layout, path)
 
 
-def as_tensors(values: Sequence[Any], path: tuple[Any, ...]) -> list[Any]:
-    """An empty list has neither a type nor a shape, and takes those of the others."""
-    tensors = [_checked(_as_tensor, value, row, path) for row, value in enumerate(values)]
-    empty = [isinstance(value, list) and not value for value in values]
-    if not any(empty):
+def _tensors(values: Sequence[Any], how: Batching | None, path: Path) -> Any:
+    tensors, pad = as_tensors(values, how, path), how and how.pad
+    if isinstance(tensors[0], Ragged):
+        return padded(ragged_of(tensors), pad, path)
+    if how is None or not tensors[0].ndim or (how.stacks_if_even and are_even(tensors)):
+        require_even(tensors, path)
+        return torch.stack(tensors)
+    if pad is not None and not are_even(tensors, past_the_first):
+        require_even(tensors, path, len)
+        return padded(tensors, pad, path)
+    if pad is not None or how.varies:
+        require_even(tensors, path, past_the_first)
+        return padded(ragged_of(tensors), pad, path)
+    if how.as_list:
         return tensors
-    like = torch.zeros(0, dtype=torch.int64) if all(empty) else tensors[empty.index(False)][:0]
-    return [like if is_empty else tensor for is_empty, tensor in zip(empty, tensors, strict=True)]
+    require_even(tensors, path)
+    return torch.stack(tensors)
 
 
-def _as_tensor(value: Any) -> Any:
-    if isinstance(value, torch.Tensor | Ragged):
-        return value
-    if isinstance(value, np.ndarray):
-        return torch.from_numpy(np.require(value, value.dtype.newbyteorder("="), ["C", "W"]))
-    return torch.tensor(value)
-
-
-def _checked(convert: Callable[[Any], Any], value: Any, row: int, path: tuple[Any, ...]) -> Any:
-    try:
-        return convert(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise RowError(row, f"{_called(path)} makes no tensor ({error}).", ValueError) from None
-
-
-def _pads_numbers(how: Batching) -> bool:
-    return how.pad is not None and not isinstance(how.pad, bytes | str)
-
-
-def _tensors(values: list[Any], how: Batching, path: tuple[Any, ...]) -> Any:
-    if isinstance(values[0], Ragged):
-        return padded(ragged_of(values), how.pad, path)
-    has_rows = values[0].ndim > 0
-    if how.pad is not None and has_rows:
-        if all(value.shape[1:] == values[0].shape[1:] for value in values):
-            return padded(ragged_of(values), how.pad, path)
-        require_alike(values, path, lambda shape: len(shape))
-        return padded(values, how.pad, path)
-    if how.varies and has_rows:
-        require_alike(values, path, lambda shape: (len(shape), shape[1:]))
-        return ragged_of(values)
-    require_alike(values, path, lambda shape: shape)
-    return torch.stack(values)
-
-
-def require_alike(values: list[Any], path: tuple[Any, ...], aspect: Callable[[Any], Any]) -> None:
-    expected = aspect(values[0].shape)
-    for row, value in enumerate(values):
-        if aspect(value.shape) != expected:
-            key = path[0] if len(path) == 1 else name_of(path)
-            remedy = f"pass pad={{{key!r}: 0}}" if path else "return a dict, and pass pad= its key"
-            raise RowError(
-                row,
-                f"{_called(path)} has shape {tuple(value.shape)}, and in another sample of the "
-                f"batch {tuple(values[0].shape)}. Make them alike, or {remedy} to map.",
-                ValueError,
-            )
-
-
-def _by_position(values: Sequence[Any], layout: Layout, path: tuple[Any, ...]) -> list[Any]:
+def _by_position(values: Sequence[Any], layout: Layout, path: Path) -> list[Any]:
     for row, value in enumerate(values):
         if len(value) != len(values[0]):
             problem = f"has {len(value)} parts, and in another sample of the batch {len(values[0])}"
-            raise RowError(row, f"{_called(path)} {problem}. Make them alike.", ValueError)
+            raise RowError(row, f"{called(path)} {problem}. Make them alike.", ValueError)
     parts = zip(*values, strict=True)
     return [collate_by_keys(part, layout, (*path, n)) for n, part in enumerate(parts)]
-
-
-def _called(path: tuple[Any, ...]) -> str:
-    return f"key {name_of(path)!r}" if path else "the sample"

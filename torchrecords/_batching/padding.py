@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._errors import RowError
 from .._platform import physical_memory
 from .._schemas.decoder import Path
+from .._schemas.dtypes import cast, element_type
 from .._schemas.paths import name_of
 from .ragged import Ragged
 
@@ -21,6 +24,9 @@ def padded(rows: Any, pad: Any, path: Path) -> Any:
     if pad is None or (isinstance(rows, list) and not rows):
         return rows
     shape, item = _shape_of(rows)
+    if isinstance(item, torch.Tensor) and (problem := _misfit(pad, item.dtype)):
+        remedy = f"Give it another with map(..., pad={{{name_of(path)!r}: ...}}), or a wider dtype."
+        raise RowError(0, f"the pad of {name_of(path)!r}: {problem}. {remedy}", ValueError)
     size = math.prod(shape) * (item.element_size() if isinstance(item, torch.Tensor) else _POINTER)
     # Linux grants memory that it does not have, and kills the process that fills it.
     if size <= _MEMORY:
@@ -37,6 +43,19 @@ def padded(rows: Any, pad: Any, path: Path) -> Any:
         f"{len(rows):,} samples to it takes {size:,} bytes, which cannot be allocated. Leave out "
         "pad= to get a Ragged, or drop such records with select.",
     )
+
+
+@lru_cache(maxsize=256)
+def _misfit(pad: Any, dtype: torch.dtype) -> str | None:
+    if isinstance(pad, bytes | str):
+        return f"{pad!r} is not a number"
+    try:
+        cast(np.array([pad]), element_type(dtype))
+    except RowError as error:
+        return error.problem
+    except TypeError:  # One of torch's types that NumPy lacks. torch checks those itself.
+        return None
+    return None
 
 
 def _shape_of(rows: Any) -> tuple[list[int], Any]:

@@ -9,7 +9,7 @@ from .._views.keys import Keys
 from .._views.protocol import View
 from .._views.rows import Columns, Pending, Rows
 from .rows import decoded, each_sample, one_column
-from .steps import Label
+from .steps import Apply, SampleStep
 
 
 class Portable(NamedTuple):
@@ -28,11 +28,14 @@ def portable(rows: Rows) -> Portable:
 def rows_from(done: Portable, view: View, keys: Keys) -> Rows:
     """Rows that make the batch which the original ones would have."""
     rows = Columns(done.column, view, keys)
-    return Pending(rows, _Done("", 0), keys) if done.are_samples else rows
+    return Pending(rows, _Done(), keys) if done.are_samples else rows
 
 
 @dataclass(frozen=True)
-class _Done(Label):
+class _Done(SampleStep):
     def run(self, rows: Pending) -> Iterator[Any]:
         assert isinstance(rows.inner, Columns)
         return iter(rows.inner.column.tolist())
+
+    def prepared(self, rows: Pending) -> Apply:
+        return lambda sample, row: sample

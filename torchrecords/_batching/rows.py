@@ -1,9 +1,8 @@
-"""Rows to samples or to a batch. This is where the user's code runs."""
+"""Rows to samples or to a batch: the one way to collate. This is where the user's code runs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,14 @@ import torch
 
 from .._errors import RowError
 from .._schemas.columns import interleave, resolved
-from .._views.rows import Batches, Columns, Joined, Pending, Rows, are_alike
-from .collate import collate_samples
-from .light import light_rows
-from .tensors import Layout, Sample, is_plain, layout_of, to_batch, to_sample
+from .._views.rows import Batches, Bucket, Columns, Joined, Pending, Rows, are_alike
+from .buckets import padded_columns, padded_samples
+from .by_keys import carried_layout, collate_by_keys
+from .layout import Batching, Layout, layout_of
+from .samples import Sample, to_samples
+from .tensors import is_plain, to_batch
+
+Collate = Callable[[list[Any]], Any]
 
 
 class _Mark(Enum):
@@ -33,11 +36,11 @@ def decoded(rows: Any) -> Any:
     if type(rows) is Columns and not rows.view.defers:
         return rows
     if isinstance(rows, Pending):
-        return replace(rows, inner=decoded(rows.inner))
+        return Pending(decoded(rows.inner), rows.step, rows.keys)
     if isinstance(rows, Joined):
         return Joined(list(map(decoded, rows.parts)), rows.places)
     if isinstance(rows, Batches):
-        return Batches(list(map(decoded, rows.batches)))
+        return Batches([replace(own, records=decoded(own.records)) for own in rows.buckets])
     try:
         return Columns(resolved(rows.column), rows.view, rows.keys)
     except RowError as error:
@@ -47,67 +50,58 @@ def decoded(rows: Any) -> Any:
 def declared_layout(rows: Rows) -> Layout:
     """For rows that are decoded."""
     if isinstance(rows, Columns):
-        return layout_of(rows.column)
+        pads = rows.view.pads.items()
+        cut = {name: Batching(True, pad, stacks_if_even=True) for name, pad in pads}
+        return cut | layout_of(rows.column)
     if isinstance(rows, Pending):
-        pads: Layout = rows.step.layout
-        return declared_layout(rows.inner) | pads
+        layout: Layout = rows.step.layout_after(declared_layout(rows.inner))
+        return layout
     parts = rows.parts if isinstance(rows, Joined) else ()
     return {name: how for part in parts for name, how in declared_layout(part).items()}
 
 
-def each_sample(rows: Rows, light: bool = False) -> Iterable[Any]:
-    """One for each of some decoded rows, LEFT_OUT included. Light ones suit `default_collate`."""
+def each_sample(rows: Rows) -> Iterable[Any]:
+    """One for each of some decoded rows, LEFT_OUT included. Maps run as they are taken."""
+    if isinstance(rows, Columns):
+        return to_samples(rows.column, len(rows), declared_layout(rows) if rows.view.pads else None)
     if isinstance(rows, Pending):
         return rows.step.run(rows)
     if isinstance(rows, Batches):
-        return map(batch_of, rows.batches)
-    if isinstance(rows, Joined):
-        samples = [None] * len(rows)
-        for part, places in zip(rows.parts, rows.places, strict=True):
-            for place, sample in zip(places.tolist(), each_sample(part), strict=True):
-                samples[place] = _as_mixed(sample)
-        return samples
-    assert isinstance(rows, Columns)
-    column = rows.column
-    if light and isinstance(column, dict):
-        return light_rows(rows)
-    if isinstance(column, np.ndarray) and column.dtype.hasobject:
-        return to_batch(column)  # type: ignore[no-any-return]
-    return map(to_sample, repeat(column), range(len(rows)))
+        return map(_padded, rows.buckets)
+    assert isinstance(rows, Joined)
+    return _interleaved(rows)
 
 
-def samples_of(rows: Rows, light: bool = False) -> list[Any]:
+def samples_of(rows: Rows) -> list[Any]:
     """The samples of one batch."""
-    if _has_steps(rows):
-        return [sample for _, sample in _kept(rows)]
-    return list(each_sample(decoded(rows), light))
+    rows = decoded(rows)
+    return list(each_sample(rows)) if type(rows) is Columns else _kept(rows)[1]
 
 
-def batch_of(rows: Rows, collate_fn: Callable[[list[Any]], Any] | None = None) -> Any:
+def batch_of(rows: Rows, collate_fn: Collate | None = None) -> Any:
     if collate_fn is not None:
         return collate_fn(samples_of(rows))
-    if _are_batches(rows):  # Whole batches differ in shape, and make no larger one.
+    if type(rows) is not Columns and _buckets_in(rows):  # They make no larger batch.
         return samples_of(rows)
-    if not _has_steps(rows):
-        rows = decoded(rows)
-        if (column := one_column(rows)) is not None:
-            try:
-                return to_batch(column)
-            except RowError as error:
-                raise rows.located(error) from None
-    if not len(rows):
-        return []
-    numbers, samples = zip(*_kept(rows), strict=True)
+    rows = decoded(rows)
+    if (column := one_column(rows)) is not None:
+        try:
+            return to_batch(column)
+        except RowError as error:
+            raise rows.located(error) from None
+    numbers, samples = _kept(rows)
     try:
-        return collate_samples(list(samples))
+        # A named tuple carries no layout.
+        is_named = bool(samples) and hasattr(samples[0], "_fields")
+        layout = declared_layout(rows) if is_named else carried_layout(samples)
+        return collate_by_keys(samples, layout) if samples else []
     except RowError as error:
         raise rows.located(error.at(numbers[error.row])) from None
 
 
-def bucket_of(rows: Rows, collate_fn: Callable[[list[Any]], Any]) -> Any:
-    """What `collate_fn` makes of the records of one bucket."""
-    (batches,) = (part for part in _parts(rows) if isinstance(part, Batches))
-    return collate_fn(samples_of(batches.batches[0]))
+def bucket_of(rows: Rows, collate_fn: Collate) -> Any:
+    """What `collate_fn` makes of the records of the one bucket in the rows."""
+    return collate_fn(samples_of(_records_of_bucket(rows)))
 
 
 def batches_of(rows: Rows, size: int) -> Iterator[Any]:
@@ -121,36 +115,8 @@ def batches_of(rows: Rows, size: int) -> Iterator[Any]:
             yield batch_of(rows.between(at, min(at + size, count)))
 
 
-def _kept(rows: Rows) -> list[tuple[int, Any]]:
-    kept = [pair for pair in enumerate(each_sample(decoded(rows))) if pair[1] is not LEFT_OUT]
-    if len(rows) and not kept:
-        what = "this sample" if len(rows) == 1 else f"all {len(rows)} samples of this batch"
-        problem = (
-            f"map returned None for {what}, so this step would be missing on one rank. Leave such "
-            "records out beforehand, with select."
-        )
-        raise rows.located(RowError(0, problem, EmptyBatchError))
-    return kept
-
-
-def _parts(rows: Rows) -> Iterator[Rows]:
-    yield rows
-    if isinstance(rows, Pending):
-        yield from _parts(rows.inner)
-    elif isinstance(rows, Joined):
-        for part in rows.parts:
-            yield from _parts(part)
-
-
-def _has_steps(rows: Rows) -> bool:
-    return type(rows) is not Columns and any(isinstance(part, Pending) for part in _parts(rows))
-
-
-def _are_batches(rows: Rows) -> bool:
-    return type(rows) is not Columns and any(isinstance(part, Batches) for part in _parts(rows))
-
-
 def one_column(rows: Rows) -> Any:
+    """The rows as one column, or None if they can only be had as samples."""
     if isinstance(rows, Columns):
         return rows.column
     if not isinstance(rows, Joined):
@@ -161,9 +127,57 @@ def one_column(rows: Rows) -> Any:
     return interleave(columns, rows.places)
 
 
-def _as_mixed(sample: Any) -> Any:
-    if type(sample) is dict:
-        sample = Sample(sample)
-    if type(sample) is Sample:
-        sample.is_mixed = True
-    return sample
+def _interleaved(rows: Joined) -> Iterator[Any]:
+    """Plain dicts become Samples, for which `default_collate` checks that all have every key."""
+    owners = np.empty(len(rows), np.int64)
+    for number, places in enumerate(rows.places):
+        owners[places] = number
+    parts = [iter(each_sample(part)) for part in rows.parts]
+    for owner in owners.tolist():
+        sample = next(parts[owner])
+        yield Sample(sample) if type(sample) is dict else sample
+
+
+def _kept(rows: Rows) -> tuple[list[int], list[Any]]:
+    """The samples of decoded rows that no map left out, and the row of each."""
+    samples = list(each_sample(rows))
+    numbers = [row for row, sample in enumerate(samples) if sample is not LEFT_OUT]
+    if samples and not numbers:
+        what = "this sample" if len(rows) == 1 else f"all {len(rows)} samples of this batch"
+        problem = (
+            f"map returned None for {what}, so this step would be missing on one rank. Leave such "
+            "records out beforehand, with select."
+        )
+        raise rows.located(RowError(0, problem, EmptyBatchError))
+    return numbers, [samples[row] for row in numbers]
+
+
+def _padded(bucket: Bucket) -> Any:
+    rows = bucket.records
+    numbers = list(range(len(rows)))
+    try:
+        if (column := one_column(rows)) is not None:
+            return padded_columns(column, bucket)
+        numbers, samples = _kept(rows)
+        return padded_samples(samples, np.array(numbers), bucket)
+    except RowError as error:
+        raise rows.located(error.at(numbers[error.row])) from None
+
+
+def _buckets_in(rows: Rows) -> bool:
+    if isinstance(rows, Pending):
+        return _buckets_in(rows.inner)
+    return isinstance(rows, Batches) or (
+        isinstance(rows, Joined) and any(map(_buckets_in, rows.parts))
+    )
+
+
+def _records_of_bucket(rows: Rows) -> Rows:
+    """A step above a bucket can only be a mixture's label, which each record then gets."""
+    if isinstance(rows, Pending):
+        records = _records_of_bucket(rows.inner)
+        return Pending(records, rows.step, rows.keys[np.zeros(len(records), np.int64)])
+    if isinstance(rows, Joined):
+        (part,) = filter(len, rows.parts)
+        return _records_of_bucket(part)
+    return rows.buckets[0].records if isinstance(rows, Batches) else rows

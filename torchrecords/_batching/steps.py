@@ -1,6 +1,7 @@
-"""Running the user's code on each sample: a transform, a map, or adding a mixture's source."""
+"""Work that is done on each sample: the user's map or transform, or adding a mixture's source."""
 
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,32 +14,45 @@ from .._containers.records import Place
 from .._errors import RowError, printable
 from .._kernels.arrays import Ints
 from .._schemas.columns import Column
-from .._schemas.paths import find, length_of
+from .._schemas.paths import find, leaves, length_of, name_of
+from .._views.keys import Keys
 from .._views.labelled import unfit_for_label
-from .._views.protocol import Keys
-from .._views.rows import Columns, Pending, under
-from .collate import as_result, batching_of
+from .._views.mapped import PythonValues
+from .._views.protocol import View
+from .._views.rows import Pending, under
 from .columns import columns_of
+from .generators import global_states
+from .layout import ANY_KEY, Batching, Layout
 from .rows import LEFT_OUT, declared_layout, decoded, each_sample
-from .tensors import Layout, Sample
+from .samples import Sample, carrying, layout_in
+from .values import Path, is_number
 
-_Apply = Callable[[Any, int], Any]  # From a sample and its row to the result.
+Apply = Callable[[Any, int], Any]  # From a sample and its row to the result.
 
 
 @dataclass(frozen=True)
-class _Step(ABC):
-    layout: Layout = field(default_factory=dict, kw_only=True)
+class SampleStep(ABC):
+    """What `_views.rows.Step` asks for, given what to do with one sample."""
+
+    pads: dict[str, Any] = field(default_factory=dict, kw_only=True)
+
+    @abstractmethod
+    def prepared(self, rows: Pending) -> Apply:
+        """Decoding a picture empties the caches, which makes our own work between two calls many
+        times dearer. So as much of it as can be is done here, for all the rows.
+        """
+
+    def layout_after(self, layout: Layout) -> Layout:
+        return layout
+
+    def global_states(self) -> object:
+        return global_states()
 
     def run(self, rows: Pending) -> Iterator[Any]:
-        # Decoding a picture empties the caches, which makes our own work between two calls many
-        # times dearer. So as much of it as can be is done for all the rows first.
-        apply, samples = self._prepared(rows), each_sample(rows.inner)
-        for row, sample in enumerate(list(samples) if type(rows.inner) is Columns else samples):
-            if sample is LEFT_OUT:
-                yield sample
-                continue
+        apply = self.prepared(rows)
+        for row, sample in enumerate(each_sample(rows.inner)):
             try:
-                result = apply(sample, row)
+                result = sample if sample is LEFT_OUT else apply(sample, row)
             except RowError as error:
                 raise rows.located(error) from None
             except Exception as error:
@@ -46,69 +60,70 @@ class _Step(ABC):
                 raise
             yield result
 
-    @abstractmethod
-    def _prepared(self, rows: Pending) -> _Apply: ...
-
-    def columns(self, rows: Pending, names: Sequence[str], others: bool) -> Column:
+    def columns(
+        self, rows: Pending, names: Sequence[str], others: bool, stop: threading.Event | None = None
+    ) -> Column:
         rows, samples = decoded(rows), []
         try:
-            for row, sample in enumerate(self.run(rows)):
+            for row, sample in self._until(stop, rows):
                 if sample is LEFT_OUT:
                     problem = "map returned None, which has no values. Drop the record with select."
                     raise RowError(row, problem, ValueError)
-                sample = _as_dicts(sample)
+                for name in names:
+                    _value(sample, name, row)
                 samples.append(sample if others else under(sample, names))
             return columns_of(samples, declared_layout(rows), names)
         except RowError as error:
             raise rows.located(error) from None
 
-    def lengths(self, rows: Pending, name: str) -> Ints:
+    def lengths(self, rows: Pending, names: Sequence[str], stop: threading.Event) -> Ints:
         """A sample that is left out has nothing to pack or to cut."""
-        samples = self.run(decoded(rows))
-        lengths = (0 if s is LEFT_OUT else length_of(find(_as_dicts(s), name)[1]) for s in samples)
-        return np.fromiter(lengths, np.int64, len(rows))
+        lengths = np.zeros((len(rows), len(names)), np.int64)
+        try:
+            for row, sample in self._until(stop, decoded(rows)):
+                if sample is not LEFT_OUT:
+                    lengths[row] = [length_of(_value(sample, name, row)) for name in names]
+        except RowError as error:
+            raise rows.located(error) from None
+        return lengths
+
+    def declares_varying(self, rows: Pending, name: str) -> bool:
+        how = declared_layout(decoded(rows)).get(name)
+        return how is not None and how.varies and not how.stacks_if_even
+
+    def _until(self, stop: threading.Event | None, rows: Pending) -> Iterator[tuple[int, Any]]:
+        for row, sample in enumerate(self.run(rows)):
+            if stop and stop.is_set():
+                raise InterruptedError
+            yield row, _as_dicts(sample)
 
 
 @dataclass(frozen=True)
-class Transform(_Step):
-    function: Callable[[Any], Any]
-
-    def _prepared(self, rows: Pending) -> _Apply:
-        layout = declared_layout(rows)
-        return lambda sample, row: self._apply(sample, layout)
-
-    def _apply(self, sample: Any, layout: Layout) -> Any:
-        declared = {id(sample[key]): (sample[key], how) for key, how in batching_of(sample).items()}
-        result = self.function(sample)
-        if type(result) is dict:  # What is moved unchanged into a new dict is batched as declared.
-            moved = {key: declared[id(v)][1] for key, v in result.items() if id(v) in declared}
-            result = Sample.of(result, moved)
-        if type(result) in (tuple, list):
-            return type(result)(_with_fallback(part, layout) for part in result)
-        return _with_fallback(result, layout)
-
-
-def _with_fallback(result: Any, layout: Layout) -> Any:
-    """A dict stays a plain one where torch's default can only fail as a map would."""
-    if type(result) is dict and (layout or any(type(v) is list for v in result.values())):
-        result = Sample(result)
-    if type(result) is Sample:
-        result.fallback = layout
-    return result
-
-
-@dataclass(frozen=True)
-class Map(_Step):
+class Map(SampleStep):
     function: Callable[..., Any]
-    seed: int | None
+    seed: int | None = None
 
-    def _prepared(self, rows: Pending) -> _Apply:
-        layout = declared_layout(rows)
+    def layout_after(self, layout: Layout) -> Layout:
+        layout = dict(layout)
+        if ANY_KEY in layout:  # The user's own lists of numbers make tensors.
+            layout[ANY_KEY] = layout[ANY_KEY]._replace(as_list=False)
+        for name, pad in self.pads.items():
+            declared = layout.get(name) or Batching(True)
+            layout[name] = Batching(True, pad, item=declared.item, row_shape=declared.row_shape)
+        return layout
+
+    def prepared(self, rows: Pending) -> Apply:
+        layout, unseen = declared_layout(rows), set(self.pads)
         generators = None if self.seed is None else _generators(self.seed, rows.keys)
 
         def apply(sample: Any, row: int) -> Any:
             result = self.function(sample, generators[row]) if generators else self.function(sample)
-            return LEFT_OUT if result is None else as_result(result, layout, rows.locator(row))
+            if result is None:
+                return LEFT_OUT
+            if unseen:
+                _require_keys(result, unseen, row)
+                unseen.clear()
+            return carrying(result, layout, rows.locator(row))
 
         return apply
 
@@ -118,12 +133,58 @@ def _generators(seed: int, keys: Keys) -> list[np.random.Generator]:
     return [np.random.Generator(np.random.PCG64(own)) for own in seeds]
 
 
+def _require_keys(result: Any, padded: set[str], row: int) -> None:
+    paths = [path for path, _ in _parts(result) if path]
+    names = [*map(name_of, paths), *(name_of(_dict_keys(path)) for path in paths)]
+    if unknown := sorted(padded.difference(names)):
+        known = [name for name in dict.fromkeys(names) if name]
+        found = f"Its keys are {known!r:.200}." if known else "Return a dict or a tuple."
+        raise RowError(row, f"pad names {unknown}, which map did not return. {found}", ValueError)
+
+
 @dataclass(frozen=True)
-class Label(_Step):
+class Transform(Map):
+    """A map that declares no padding. So a value that it replaces is stacked, if it can be."""
+
+    def prepared(self, rows: Pending) -> Apply:
+        declared = declared_layout(rows)
+        replaced = {name: how._replace(stacks_if_even=True) for name, how in declared.items()}
+
+        def apply(sample: Any, row: int) -> Any:
+            pairs = leaves(sample) if declared else ()
+            given = {id(v): (v, how) for path, v in pairs if (how := declared.get(name_of(path)))}
+            result = self.function(sample)
+            if result is None:
+                return LEFT_OUT
+            if isinstance(result, Mapping) and type(result) not in (dict, Sample):
+                return result
+            kept = dict(_kept_layout(result, given)) if given else {}
+            return carrying(result, replaced | kept, rows.locator(row))
+
+        return apply
+
+
+def _kept_layout(
+    result: Any, given: dict[int, tuple[Any, Batching]], path: Path = ()
+) -> Iterator[tuple[str, Batching]]:
+    """For the sample itself, and the values that were moved unchanged into another dict."""
+    for name, how in layout_in(result).items():
+        yield name_of((*path, name)), how
+    if isinstance(result, dict | tuple):
+        for key, value in result.items() if isinstance(result, dict) else enumerate(result):
+            if id(value) not in given:
+                yield from _kept_layout(value, given, (*path, key))
+            else:
+                how = given[id(value)][1]
+                yield name_of((*path, key)), how._replace(stacks_if_even=type(result) is tuple)
+
+
+@dataclass(frozen=True)
+class Label(SampleStep):
     key: str
     number: int
 
-    def _prepared(self, rows: Pending) -> _Apply:
+    def prepared(self, rows: Pending) -> Apply:
         return self._apply
 
     def _apply(self, sample: Any, row: int) -> Any:
@@ -132,6 +193,50 @@ class Label(_Step):
         labelled = sample.copy()
         labelled[self.key] = torch.tensor(self.number)
         return labelled
+
+
+@dataclass(frozen=True)
+class _Undeclared(SampleStep):
+    def layout_after(self, layout: Layout) -> Layout:
+        return {ANY_KEY: Batching(False, as_list=True)}
+
+    def prepared(self, rows: Pending) -> Apply:
+        layout = self.layout_after({})
+        return lambda sample, row: carrying(sample, layout, rows.locator(row))
+
+
+def python_values(view: View) -> View:
+    """For samples that declare nothing, such as JSON's. Numbers make tensors, and lists stay."""
+    return PythonValues(view, _Undeclared())
+
+
+def _parts(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """The values that are batched as one, in nested dicts, tuples and lists of arrays."""
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _parts(inner, (*path, key))
+        return
+    if not isinstance(value, tuple):
+        yield path, value
+    if isinstance(value, tuple) or (isinstance(value, list) and value and not is_number(value[0])):
+        for position, inner in enumerate(value):
+            yield from _parts(inner, (*path, position))
+
+
+def _dict_keys(path: Path) -> Path:
+    return tuple(key for key in path if isinstance(key, str))
+
+
+def _value(sample: Any, name: str, row: int) -> Any:
+    if isinstance(sample, dict) and not isinstance(value := sample.get(name), dict | None):
+        return value
+    try:
+        value = find(sample, name)[1]
+    except ValueError as error:
+        raise RowError(row, str(error), ValueError) from None
+    if value is None:
+        raise RowError(row, f"key {name!r} is None. Give it a value with map.", ValueError)
+    return value
 
 
 def _as_dicts(sample: Any) -> Any:

@@ -1,36 +1,41 @@
 """RecordDataset: the map-style face on a view, and the methods that make more views."""
 
-import operator
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from torch.utils.data import ConcatDataset, Dataset, Subset, default_collate
 
 from .._arguments import integer
+from .._batching.collate import Collated
 from .._batching.rows import LEFT_OUT, batch_of, decoded, each_sample, samples_of
 from .._batching.steps import Map
-from .._batching.tensors import Batching
-from .._batching.transport import speed_up_worker
 from .._containers.records import Place
-from .._kernels.arrays import Array
-from .._kernels.packing import BUCKETS, MOST_CAPACITY, SPLIT, WHOLE
+from .._epochs.epoch import Epoch
+from .._kernels.arrays import Ints
 from .._order.choices import Prefix
-from .._schemas.lookup import Query
-from .._views.bucketed import Bucketed
+from .._storage.once import made_once
+from .._trainers.dataloader import collates_by_default
+from .._views.bucketed import bucketed
 from .._views.concatenated import Concatenated
+from .._views.keys import Keys
 from .._views.mapped import Mapped
+from .._views.measured import names_in
+from .._views.overlap import require_splittable
 from .._views.packed import Packed
-from .._views.protocol import Keys, View, source_of_variation
+from .._views.protocol import View
 from .._views.rows import Rows
 from .._views.selected import Selected
 from .._views.spans import Spans
 from .._views.walk import build_within_bytes
-from .advice import Epoch, reader_that_advises
-from .indices import checked_numbers, choice_for, one_index, random_parts
+from .advice import reader_that_advises
+from .indices import checked_numbers, choice_for, one_number
+from .parts import parts_by_key, random_parts
+from .view_arguments import budget, map_pads, pack_sides
+from .whole_column import whole_column
 
-_COLUMN_AT_ONCE = 1 << 20
+_LONGEST_DESCRIPTION = 2000
 
 
 class RecordDataset(Dataset[Any], ABC):
@@ -39,82 +44,99 @@ class RecordDataset(Dataset[Any], ABC):
     # Nothing here calls a public method on `self`: a subclass may well have `self.split = "train"`.
     __module__ = "torchrecords"
 
-    def __init__(self) -> None:
-        self._named_epoch = Epoch()
+    def __init__(self, view: View | None = None, made_from: Sequence[Dataset[Any]] = ()) -> None:
+        """A dataset that is made from others passes its view, and takes on their epoch."""
+        self._shared_epoch = Epoch(view, made_from)
+        if (class_names := _common_class_names(made_from)) is not None:
+            self.class_names = class_names
 
     @abstractmethod
     def _as_view(self) -> View: ...
 
     def __copy__(self) -> "RecordDataset":
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _named_epoch=self._named_epoch.copy())
+        vars(twin).update(vars(self), _shared_epoch=copy.copy(self._shared_epoch))
         return twin
 
     def __len__(self) -> int:
-        view = self._as_view()
-        self._named_epoch.follow_trainer(view)  # A sampler asks as each epoch begins.
-        return len(view)
+        return len(self._as_view())
 
     def __getitem__(self, index: Any) -> Any:
-        (sample,) = each_sample(decoded(self._rows([one_index(index)], by_loader=False)))
+        (sample,) = each_sample(decoded(self._rows(one_number(index, len(self)))))
         return None if sample is LEFT_OUT else sample
 
     def __getitems__(self, indices: Iterable[Any]) -> list[Any]:
         """The samples, read and parsed together. DataLoader calls this."""
         if _overrides_getitem(self):
             return [self[index] for index in indices]
-        return samples_of(self._rows(indices, by_loader=True), light=True)
+        rows = self._rows(checked_numbers(indices, len(self)))
+        if collates_by_default() and not self._as_view().yields_batches:
+            return [Collated(batch_of(rows))]
+        return samples_of(rows)
 
     def read_batch(self, indices: Iterable[Any]) -> Any:
         """The batch that a DataLoader would make of these samples."""
         if _overrides_getitem(self):
             return default_collate(self.__getitems__(indices))
-        return batch_of(self._rows(indices, by_loader=False))
+        return batch_of(self._rows(checked_numbers(indices, len(self))))
 
     def locate(self, index: Any) -> Place:
         """The (path, number in that file, uncompressed offset) of a sample's first record."""
-        numbers = checked_numbers([one_index(index)], len(self))
-        return self._as_view().place(Keys.of(numbers, self._named_epoch.get()))
+        view, keys = self._reading(one_number(index, len(self)))
+        return view.place(keys)
 
     def set_epoch(self, epoch: int) -> None:
-        """For a stock DataLoader, whose persistent workers it reaches. A stream uses its own."""
-        self._named_epoch.set(integer("epoch", epoch))
+        """The epoch of this dataset and all made from it. Else a loader or trainer counts."""
+        self._shared_epoch.set(integer("epoch", epoch))
 
-    def _rows(self, indices: Any, by_loader: bool) -> Rows:
-        speed_up_worker()
-        view, numbers = self._as_view(), checked_numbers(indices, len(self))
-        epoch = self._named_epoch.for_reading(view, len(numbers), by_loader)
-        return build_within_bytes(view, Keys.of(numbers, epoch), reader_that_advises(view))
+    def state_dict(self) -> dict[str, Any]:
+        """The epoch, for torchdata's StatefulDataLoader."""
+        return self._shared_epoch.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._shared_epoch.load_state_dict(state)
+
+    def _reading(self, numbers: Ints) -> tuple[View, Keys]:
+        epoch, is_part = self._shared_epoch.reading()
+        return self._view_for_parts if is_part else self._as_view(), Keys.of(numbers, epoch)
+
+    @made_once
+    def _view_for_parts(self) -> View:
+        return self._as_view().with_one_packing()
+
+    def _rows(self, numbers: Ints) -> Rows:
+        view, keys = self._reading(numbers)
+        return build_within_bytes(view, keys, reader_that_advises(view))
 
     def select(self, which: Any) -> "RecordDataset":
         """The samples that a slice, a range, indices or a boolean mask chooses."""
         view = Selected(view_of(self), choice_for(which, len(self)))
-        return Derived(view, f"{self!r}.select({len(view):,} samples)")
+        return _derived(self, view, f"select({len(view):,} samples)")
 
-    def split(self, *fractions: float, seed: int = 0) -> tuple["RecordDataset", ...]:
-        """Disjoint random parts that cover the dataset, each in stored order."""
-        view, parts = view_of(self), random_parts(len(self), fractions, integer("seed", seed, None))
+    def split(
+        self, *fractions: float, seed: int = 0, by: str | None = None
+    ) -> tuple["RecordDataset", ...]:
+        """Disjoint random parts that cover the dataset, each in stored order.
+
+        With `by`, the part follows from a hash of that key's value: samples that share a value stay
+        together, and stay in their part as the data grows.
+        """
+        view, seed = view_of(self), integer("seed", seed, None)
+        if by is None:
+            parts = random_parts(len(view), fractions, seed)
+        else:
+            parts = parts_by_key(view, by, fractions, seed)
+        require_splittable(view, by)
         return tuple(
-            Derived(Selected(view, part), f"{self!r}.split({len(part):,} samples)")
-            for part in parts
+            _derived(self, Selected(view, part), f"split({len(part):,} samples)") for part in parts
         )
 
-    def column(self, key: str, *, lengths: bool = False) -> Array:
-        """A read-only array of each sample's value under `key`, or of that value's length."""
-        view = view_of(self)
-        if not isinstance(key, str):
-            raise TypeError(f"key must be a feature's name, such as 'steps/action', got {key!r}.")
-        if cause := source_of_variation(view):
-            raise ValueError(
-                f"After {cause} the samples depend on the epoch, so they have no column. Take the "
-                f"column of the dataset before {cause}."
-            )
-        lookup, size = view.column(Query(key, bool(lengths))), len(view)
-        firsts = range(0, max(1, size), _COLUMN_AT_ONCE)
-        pieces = [lookup.between(first, min(first + _COLUMN_AT_ONCE, size)) for first in firsts]
-        column: Array = np.concatenate(pieces, dtype=np.int64 if lengths else None)
-        column.flags.writeable = False
-        return column
+    def column(self, key: str, *, lengths: bool = False) -> Any:
+        """Each sample's value under `key`, or that value's length.
+
+        Numbers and text give a read-only NumPy array, and variable lengths a Ragged.
+        """
+        return whole_column(view_of(self), key, bool(lengths))
 
     def map(
         self,
@@ -130,40 +152,61 @@ class RecordDataset(Dataset[Any], ABC):
         """
         if not callable(fn):
             raise TypeError(f"fn must be callable, got {fn!r}.")
-        if not isinstance(pad, Mapping | None):
-            raise TypeError(f"pad must be a dict from a key to its padding, got {pad!r}.")
-        layout = {str(key): Batching(True, value) for key, value in (pad or {}).items()}
         seed = None if seed is None else integer("seed", seed, None) % 2**64
-        step = Map(fn, seed, layout=layout)
-        name = getattr(fn, "__name__", type(fn).__name__)
-        return Derived(Mapped(view_of(self), step, seed), f"{self!r}.map({name})")
+        view = Mapped(view_of(self), Map(fn, seed, pads=map_pads(pad)), seed)
+        return _derived(self, view, f"map({getattr(fn, '__name__', type(fn).__name__)})")
 
     def pack(
-        self, key: str | Sequence[str], length: int, *, split: bool = False, pad: Any = 0
+        self,
+        key: str | Sequence[str] | Mapping[str, int],
+        length: int | None = None,
+        *,
+        split: bool | str = False,
+        pad: Any = None,
+        max_records: int | None = None,
     ) -> "RecordDataset":
-        """Records end to end in samples of `length` rows, with `segment_ids` and `positions`."""
-        length = _capacity("length", length, SPLIT if split else WHOLE)
-        view = Packed(view_of(self), key, length, bool(split), pad)
-        return Derived(view, f"{self!r}.pack({key!r}, {length}: {len(view):,} packs)")
+        """Records end to end in samples of `length` rows, with `segment_ids` and `positions`.
 
-    def bucket(self, key: str | Sequence[str], tokens: int, *, pad: Any = 0) -> "RecordDataset":
-        """Whole padded batches of records of like length, with rows x longest at most `tokens`."""
-        view = Bucketed(view_of(self), key, _capacity("tokens", tokens, BUCKETS), pad)
-        return Derived(view, f"{self!r}.bucket({key!r}, {tokens}: {len(view):,} batches)")
+        key:         a feature, a list of equally long ones, or a dict with a length for each.
+        split:       True cuts any record at a pack's end, and "long" only those that cannot fit.
+        pad:         a value, or a dict of them. By default each feature's own, or else 0.
+        max_records: the most records in one pack.
+        """
+        sides, split, max_records = pack_sides(key, length, split, max_records)
+        view = Packed(view_of(self), sides, split, max_records, pad)
+        arguments = repr(key) if length is None else f"{key!r}, {length}"
+        return _derived(self, view, f"pack({arguments}: {len(view):,} packs)")
+
+    def bucket(
+        self, key: str | Sequence[str], tokens: float, *, pad: Any = None
+    ) -> "RecordDataset":
+        """Whole padded batches of records of like length, with rows x longest at most `tokens`.
+
+        `key` is a sequence, a list of sequences, or a stored number such as a duration. Each padded
+        key `k` gains `k_lengths`.
+        """
+        view = bucketed(view_of(self), names_in(key), budget(tokens), pad)
+        return _derived(self, view, f"bucket({key!r}, {tokens}: {len(view):,} batches)")
 
     def spans(
         self, key: str | Sequence[str], offsets: Any, *, hop: int = 1, pad: bool = False
     ) -> "RecordDataset":
         """A sample for every `hop`th step of a sequence, with the steps at `offsets` from it."""
-        view = Spans(view_of(self), key, offsets, hop, pad)
-        return Derived(view, f"{self!r}.spans({key!r}: {len(view):,} samples)")
+        view = Spans(view_of(self), names_in(key), offsets, hop, pad)
+        lost = f", {view.too_short:,} of {len(self):,} records too short" if view.too_short else ""
+        return _derived(self, view, f"spans({key!r}: {len(view):,} samples{lost})")
 
 
 class Derived(RecordDataset):
     """What the methods above return."""
 
-    def __init__(self, view: View, description: str) -> None:
-        super().__init__()
+    def __init__(
+        self, view: View, description: str, made_from: Sequence[Dataset[Any]] = ()
+    ) -> None:
+        super().__init__(view, made_from)
+        if len(description) > _LONGEST_DESCRIPTION:
+            half = _LONGEST_DESCRIPTION // 2
+            description = f"{description[:half]} ... {description[-half:]}"
         self._view, self._description = view, description
 
     def _as_view(self) -> View:
@@ -173,12 +216,17 @@ class Derived(RecordDataset):
         return self._description
 
 
+def _derived(dataset: RecordDataset, view: View, call: str) -> Derived:
+    return Derived(view, f"{dataset!r}.{call}", [dataset])
+
+
 def concat(datasets: Iterable[Dataset[Any]]) -> RecordDataset:
     """The datasets end to end."""
     given = listed(datasets)
     if not given:
         raise ValueError("concat needs at least one dataset.")
-    return Derived(Concatenated.of(list(map(view_of, given))), f"concat({given!r})")
+    view = Concatenated.of(list(map(view_of, given)))
+    return Derived(view, f"concat({given!r}: {len(view):,} samples)", given)
 
 
 def listed(datasets: Iterable[Dataset[Any]]) -> list[Dataset[Any]]:
@@ -192,7 +240,7 @@ def view_of(dataset: object) -> View:
     if not isinstance(dataset, RecordDataset | Subset | ConcatDataset):
         raise TypeError(
             "Expected a torchrecords dataset, or a Subset or ConcatDataset of such, got "
-            f"{type(dataset).__name__}."
+            f"{type(dataset).__name__}. Wrap any other in from_sequence(dataset, name=...)."
         )
     if _overrides_getitem(dataset):
         raise TypeError(
@@ -217,7 +265,18 @@ def _overrides_getitem(dataset: object) -> bool:
     return own not in (RecordDataset.__getitem__, Subset.__getitem__, ConcatDataset.__getitem__)
 
 
-def _capacity(name: str, value: int, method: int) -> int:
-    if integer(name, value, 1) > MOST_CAPACITY[method]:
-        raise ValueError(f"{name} is {value:,}; the limit is {MOST_CAPACITY[method]:,}.")
-    return operator.index(value)
+def _common_class_names(datasets: Sequence[Any]) -> dict[str, list[str]] | None:
+    """Those of the labels whose classes are the same in all, if all have `class_names`."""
+    found = list(map(_class_names_of, datasets))
+    if not found or not all(isinstance(own, dict) for own in found):
+        return None
+    first, *others = found
+    return {key: own for key, own in first.items() if all(own == one.get(key) for one in others)}
+
+
+def _class_names_of(dataset: Any) -> Any:
+    if isinstance(dataset, Subset):
+        return _class_names_of(dataset.dataset)
+    if isinstance(dataset, ConcatDataset):
+        return _common_class_names(dataset.datasets)
+    return getattr(dataset, "class_names", None)

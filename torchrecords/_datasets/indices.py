@@ -1,27 +1,23 @@
 """Checking what users index and choose samples by."""
 
-import math
 import operator
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .._kernels.arrays import Ints
-from .._order.choices import Choice, Progression, RandomPart, choice_of, choice_of_mask
+from .._kernels.arrays import Array, Ints
+from .._order.choices import Choice, Progression, choice_of, choice_of_mask
 
 
-def one_index(index: Any) -> int:
-    if not hasattr(index, "__index__") or np.ndim(index):
+def one_number(index: Any, size: int) -> Ints:
+    if type(index) is not int and (not hasattr(index, "__index__") or np.ndim(index)):
         raise TypeError(
             f"An index must be an integer, got {index!r:.80}. Use read_batch or select for many."
         )
     number = operator.index(index)
-    if abs(number) >= 2**63:
-        raise IndexError(f"Index {number} is out of range.")
-    return number
+    if not -size <= number < size:
+        raise IndexError(f"Index {number} is out of range for {size:,} records.")
+    return np.array([number % size], np.int64)
 
 
 def checked_numbers(indices: Any, size: int) -> Ints:
@@ -54,6 +50,11 @@ def choice_for(which: Any, size: int, masks: bool = True) -> Choice:
     if not hasattr(which, "__getitem__") and hasattr(which, "__iter__"):
         which = list(which)
     given = np.asarray(which)
+    if masks and _looks_like_a_mask(given, size):
+        raise ValueError(
+            f"select got a 0 or a 1 for each of the {size:,} samples. As indices, those would only "
+            "repeat the first two. Make them a mask: dataset.select(column != 0)."
+        )
     if not masks or given.dtype != bool:
         return choice_of(checked_numbers(given, size), size)
     if given.shape != (size,):
@@ -64,13 +65,9 @@ def choice_for(which: Any, size: int, masks: bool = True) -> Choice:
     return choice_of_mask(given)
 
 
-def random_parts(size: int, fractions: Sequence[float], seed: int) -> list[Choice]:
-    if not all(isinstance(fraction, Real) for fraction in fractions):
-        raise TypeError(f"split takes fractions, as in split(0.9, 0.1), got {fractions!r:.80}.")
-    if min(fractions, default=0) < 0 or not math.isclose(sum(fractions), 1, abs_tol=1e-6):
-        raise ValueError(
-            f"The fractions must not be negative and must sum to 1, got {list(fractions)}."
-        )
-    sums = list(accumulate(map(float, fractions), initial=0.0))
-    edges = [round(size * (part / sums[-1])) for part in sums]
-    return [RandomPart(size, start, stop, seed) for start, stop in pairwise(edges)]
+def _looks_like_a_mask(given: Array, size: int) -> bool:
+    """One or two samples may simply be put in order."""
+    if given.dtype.kind not in "iuf" or given.shape not in [(size,), (size, 1)]:
+        return False
+    is_an_order = size <= 2 and given.dtype.kind != "f" and set(given.flat) == set(range(size))
+    return bool(size) and not is_an_order and bool(((given == 0) | (given == 1)).all())

@@ -6,30 +6,53 @@ import numpy as np
 
 from .arrays import Ints
 
-FULL = 1 << 40  # A full pack, on the scale on which limits are compared.
+FULL = 1 << 24  # A full pack, on the scale on which limits are compared.
+CANDIDATES = 1024  # The waiting records that a pack chooses its next one from.
+MOST_BOOST = 511
 
 
 def fill_packs(
-    sizes: Ints, limits: Ints, edges: Ints, opened: Ints, places: Ints, counts: Ints
+    sizes: Ints, boosts: Ints, limits: Ints, edges: Ints, spreads: bool, counts: Ints, places: Ints
 ) -> None:
-    """Put the records of each group into packs, one after another.
+    """Put the records of each group into packs. A record has a size under each limit.
 
-    A record has a size for each limit, and group i runs from `edges[i]` to `edges[i + 1]`. If
-    `opened[i]` is 0, a record goes into the fullest pack with room for it. Otherwise the group
-    starts with that many packs, and a record goes where it leaves the fullest side emptiest. One
-    that fits nowhere opens a pack. Notes each record's pack, and each group's number of packs.
+    Group i runs from `edges[i]` to `edges[i + 1]`. It gets at least `counts[i]` packs, which must
+    not be more than it has records, and that is set to its number of packs. No pack is empty.
     """
-    weights, rows = FULL // limits, sizes.reshape(len(places), len(limits))
+    rows = sizes.reshape(len(places), len(limits))
     for group, (start, end) in enumerate(pairwise(edges.tolist())):
-        count = int(opened[group])
-        loads = np.zeros((count + end - start, len(limits)), np.int64)
-        for record in range(start, end):
-            after = loads[:count] + rows[record]
-            roomy = np.flatnonzero((after <= limits).all(axis=1))
-            shares = after[roomy] * weights
-            scores = shares.max(axis=1) if opened[group] else -shares.sum(axis=1)
-            pack = int(roomy[scores.argmin()]) if len(roomy) else count
-            count = max(count, pack + 1)
-            loads[pack] += rows[record]
-            places[record] = pack
-        counts[group] = count
+        own, least = places[start:end], int(counts[group])
+        if spreads:
+            counts[group] = _spread(rows[start:end], limits, least, own)
+        else:
+            counts[group] = _one_by_one(rows[start:end], boosts[start:end], limits, least, own)
+
+
+def _spread(sizes: Ints, limits: Ints, least: int, places: Ints) -> int:
+    """Each record in turn goes where it leaves the fullest side emptiest. Best for small ones."""
+    loads, count = np.zeros_like(sizes), 0
+    for record, size in enumerate(sizes):
+        after = loads[: count if count >= least else 0] + size
+        roomy = np.flatnonzero((after <= limits).all(axis=1))
+        fullest = (after[roomy] * (FULL // limits)).max(axis=1)
+        pack = int(roomy[fullest.argmin()]) if len(roomy) else count
+        loads[pack] += size
+        places[record], count = pack, max(count, pack + 1)
+    return count
+
+
+def _one_by_one(sizes: Ints, boosts: Ints, limits: Ints, least: int, places: Ints) -> int:
+    """A pack takes the record that is most like the room it has left, until none fits."""
+    waiting, count = list(range(len(sizes))), 0
+    while waiting:
+        room, count = limits.copy(), count + 1
+        while len(waiting) > max(0, least - count):
+            some = np.array(waiting[:CANDIDATES])
+            some = some[(sizes[some] <= room).all(axis=1)]
+            if not len(some):
+                break
+            likeness = sizes[some] @ (room * (FULL // limits) ** 2)
+            record = int(some[((likeness >> 8) * boosts[some]).argmax()])
+            waiting.remove(record)
+            places[record], room = count - 1, room - sizes[record]
+    return count

@@ -1,15 +1,20 @@
 """Views end to end."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._kernels.arrays import Ints, distinct, offsets_of, rows_by_value
+from .._schemas.decoder import Path
+from .._schemas.dtypes import DType
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
 from .protocol import Cost, Keys, Renumbering, Route, Settings, View, branches, digest
+from .reconcile import dtypes_of, widest, with_dtypes
 from .routed import Routed
-from .rows import Rows, joined
+from .rows import Columns, Rows, joined
+from .walk import build
 
 
 class Joining(Renumbering):
@@ -27,6 +32,8 @@ class Joining(Renumbering):
         return Route(keys, requests or [(0, keys)], places or [rows])
 
     def assemble(self, route: Route, parts: list[Rows]) -> Rows:
+        if dtypes := self._common_dtypes:
+            parts = [_converted(part, dtypes) for part in parts]
         return joined(parts, route.notes, self, route.keys)
 
     def column(self, query: Query) -> Lookup:
@@ -41,6 +48,25 @@ class Joining(Renumbering):
     def own_fixed_packing(self) -> View | None:
         """The parts of a mixture share records however those are packed."""
         return self
+
+    @made_once
+    def _common_dtypes(self) -> dict[Path, DType]:
+        """For features that the children store differently: or it would vary by batch."""
+        found: dict[Path, set[DType]] = {}
+        for child in dict.fromkeys(self.children):
+            if isinstance(rows := build(child, Keys.of(np.arange(0))), Columns):
+                for path, dtype in dtypes_of(rows.column).items():
+                    found.setdefault(path, set()).add(dtype)
+        dtypes = {path: widest(own) for path, own in found.items() if len(own) > 1}
+        return {path: dtype for path, dtype in dtypes.items() if dtype is not None}
+
+
+def _converted(rows: Rows, dtypes: dict[Path, DType]) -> Rows:
+    return (
+        replace(rows, column=with_dtypes(rows.column, dtypes))
+        if isinstance(rows, Columns)
+        else rows
+    )
 
 
 class Concatenated(Joining):

@@ -1,56 +1,55 @@
 """What packs and buckets share: many records to one sample, within groups of neighbours."""
 
+import copy
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import RowError
-from .._kernels.arrays import Array, Ints
-from .._kernels.packing import SPLIT
+from .._kernels.arrays import Ints, distinct
 from .._order.geometry import BOOKKEEPING
-from .._order.groups import Groups, plan_stretch
-from .._schemas.columns import Varying, is_numeric
-from .._schemas.decoder import Path
-from .._schemas.dtypes import cast
+from .._order.groups import Groups, Planner
 from .._schemas.lookup import Lookup, Query
-from .._schemas.paths import is_under, name_of
-from .measured import Measured
-from .protocol import Cost, Keys, Renumbering, Route, Settings, View
+from .keys import Keys
+from .measured import a_few
+from .padding import Pads
+from .protocol import Cost, Renumbering, Route, Settings, View
+from .sizes import Sizes
 
 
-class Lengths(NamedTuple):
-    """What a view's lengths come to."""
+class Summary(NamedTuple):
+    """What the records' sizes come to."""
 
-    tokens: int
+    total: int
     squares: float
-    example: Ints  # Samples that are not empty: one, if there is any.
+    examples: Ints  # A few records that are not empty, under each limit.
 
 
 class Grouped(Renumbering):
+    """`limits` has the most that each of a record's sizes may be, or is None if records are cut."""
+
     varies = True
     is_one_to_one = False
 
     def __init__(
-        self, child: View, key: str | Sequence[str], capacity: int, method: int, pad: Any
+        self, child: View, sizes: Sizes, planner: Planner, limits: list[int] | None, pads: Pads
     ) -> None:
-        self.children, self._capacity, self._method = (child,), capacity, method
-        self._measured = Measured(child, key, self.name)
-        stretches, self._digest = self._measured.scan(self._plan, stored_order=True)
-        self._groups = Groups([groups for groups, _ in stretches], capacity, method)
-        self._tokens = sum(lengths.tokens for _, lengths in stretches)
-        self._squares = sum(lengths.squares for _, lengths in stretches)
-        examples = np.concatenate([np.arange(0), *(lengths.example for _, lengths in stretches)])
-        features, self._growth = self._measured.probe(child.in_stored_order(examples[:1]), False)
-        self._pads = _pads(features, pad, self._measured.names)
+        self.children, self._sizes, self._planner = (child,), sizes, planner
+        self._limits, self._pads = limits, pads
+        self._sorts_records = False  # Order 1 packed a selection in stored order.
+        self._summary = self._plan()
 
     def __len__(self) -> int:
         return len(self._groups)
 
     def identity(self, epoch: int) -> str:
-        settings = f"{self._capacity} {self._method} {self._digest}"
+        settings = f"{self._planner.identity()} {self._digest}{'' if self.varies else ' fixed'}"
         return f"{self.name}/1 {settings} [{self.children[0].identity(0)}]"
+
+    def settings(self, epoch: int) -> Settings:
+        return {"view": self.name, "lengths": self._digest}
 
     def cost(self) -> Cost:
         child = self.children[0]
@@ -59,59 +58,73 @@ class Grouped(Renumbering):
         grain = max(cost.grain, total / max(1, self._groups.count))
         return cost._replace(sample_bytes=total / max(1, len(self)), grain=grain)
 
+    def edges(self) -> Ints | None:
+        edges = self.children[0].edges()
+        return None if edges is None else distinct(self._groups.samples_before(edges))
+
     def route(self, keys: Keys) -> Route:
-        pieces = self._groups.pieces(keys.numbers, keys.epochs, self._lengths_at)
-        numbers = self.children[0].in_stored_order(pieces.records)
-        return Route(keys, [(0, Keys.of(numbers))], pieces)
+        epochs = keys.epochs if self.varies else np.zeros_like(keys.epochs)
+        pieces = self._groups.pieces(keys.numbers, epochs, self._sizes_at)
+        return Route(keys, [(0, Keys.of(self._records_at(pieces.records)))], pieces)
 
     def column(self, query: Query) -> Lookup:
-        raise TypeError("Samples that vary with the epoch have no column.")
-
-    def settings(self, epoch: int) -> Settings:
-        return {"view": self.name, "lengths": self._digest}
+        raise ValueError(
+            f"A sample of {self.name} has many records, and so no column. Take the column of the "
+            f"dataset before {self.name}."
+        )
 
     def obstacle_to_cutting(self) -> str:
         return self.name
 
+    def own_fixed_packing(self) -> View:
+        if not self.varies:
+            return self
+        twin = copy.copy(self)
+        twin.varies = False
+        return twin
+
+    def in_order_1(self) -> View:
+        twin = copy.copy(self)
+        twin.revert_to_order_1()
+        return twin
+
+    def revert_to_order_1(self) -> None:
+        self.children, self.varies = (self.children[0].in_order_1(),), True
+        self._pads = replace(self._pads, heeds_declared=False)
+        if self.children[0].is_scattered():
+            self._sorts_records = True
+            self._plan()
+
     @abstractmethod
-    def too_long(self) -> str:
-        """The remedy for a record that fits no sample."""
+    def too_large(self, sizes: dict[str, float]) -> str:
+        """The problem and the remedy, for a record with these sizes that fits no sample."""
 
-    def _lengths_at(self, positions: Ints) -> Ints:
-        return self._measured.take(self.children[0].in_stored_order(positions))
+    def _records_at(self, positions: Ints) -> Ints:
+        return self.children[0].in_stored_order(positions) if self._sorts_records else positions
 
-    def _plan(self, first: int, lengths: Ints) -> tuple[tuple[Ints, Ints], Lengths]:
-        longest = int(lengths.argmax())
-        if self._method != SPLIT and lengths[longest] > self._capacity:
-            number = self.children[0].in_stored_order(np.array([first + longest]))[0]
-            problem = (
-                f"feature {self._measured.names[0]!r} has length {lengths[longest]:,}, and at most "
-                f"{self._capacity:,} fit. {self.too_long()}"
-            )
-            raise RowError(0, problem, ValueError).placed(self._measured.locate(int(number)))
-        example = first + np.flatnonzero(lengths[: longest + 1] != 0)[:1]
-        squares = float(np.square(lengths, dtype=float).sum()) if self._method == SPLIT else 0
-        summary = Lengths(int(lengths.sum()), squares, example)
-        return plan_stretch(lengths, self._capacity, self._method), summary
+    def _sizes_at(self, positions: Ints) -> Ints:
+        return self._sizes.take(self._records_at(positions))
 
+    def _plan(self) -> Summary:
+        order = self._records_at if self._sorts_records else None
+        stretches, self._digest = self._sizes.scan(self._plan_stretch, order)
+        self._groups = Groups([plan for plan, _ in stretches], self._planner)
+        summaries = [summary for _, summary in stretches]
+        examples = summaries[0].examples if summaries else np.arange(0)
+        examples = next((own.examples for own in summaries if own.total), examples)
+        total, squares = (sum(own[field] for own in summaries) for field in (0, 1))
+        return Summary(total, squares, examples)
 
-def _pads(features: dict[Path, Varying], pad: Any, names: list[str]) -> dict[Path, Array]:
-    """Each feature's padding, as one value of its own type."""
-    by_name = dict(pad) if isinstance(pad, Mapping) else dict.fromkeys(names, pad)
-    known = [*names, *map(name_of, features)]
-    if unknown := [name for name in by_name if name not in known]:
-        raise ValueError(f"pad names {unknown}, which are not among the keys {names}.")
-    pads = {}
-    for path, feature in features.items():
-        name = name_of(path)
-        if not is_numeric(feature.values):
-            raise ValueError(f"Feature {name!r} is not numbers in rows of one shape. Leave it out.")
-        value = by_name.get(name, next((v for n, v in by_name.items() if is_under(name, n)), 0))
-        given = np.asarray(value).ravel()
-        if len(given) != 1 or given.dtype.kind not in "biuf":
-            raise TypeError(f"pad must be one number, or a dict of them by key, got {value!r}.")
-        try:
-            pads[path] = cast(given, np.asarray(feature.values).dtype)
-        except RowError as error:
-            raise ValueError(f"pad for {name!r}: {error.problem}.") from None
-    return pads
+    def _plan_stretch(self, first: int, sizes: Ints) -> tuple[tuple[Ints, Ints], Summary]:
+        sides = sizes.reshape(len(sizes), -1)
+        if self._limits and (sides.max(axis=0) > self._limits).any():
+            positions = first + (sides / self._limits).max(axis=1).argmax(keepdims=True)
+            keys = Keys.of(self._records_at(positions))
+            problem = self.too_large(self._sizes.stored(int(keys.numbers[0])))
+            raise RowError(0, problem, ValueError).placed(self.children[0].place(keys))
+        examples = distinct(np.concatenate([a_few(np.flatnonzero(side)) for side in sides.T]))
+        squares = 0 if self._limits else float(np.square(sizes, dtype=float).sum())
+        summary = Summary(
+            int(sizes.sum()), squares, first + (examples if len(examples) else np.arange(1))
+        )
+        return self._planner.plan(sizes), summary

@@ -1,23 +1,14 @@
-"""The views that run the user's code on each sample."""
+"""The views that run code on each sample."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from .._kernels.arrays import narrowed
-from .._platform import usable_cores
-from .._schemas.columns import Varying, concatenate, is_numeric
-from .._schemas.lookup import InMemory, Lookup, Query
-from .._schemas.paths import find, nested
-from .protocol import Keys, Route, View, descendants
+from .._schemas.lookup import Lookup, Query
+from .keys import Keys
+from .mapped_column import Pass
+from .protocol import Route, View, descendants
 from .rows import Pending, Rows, Step
 from .stored import stored_views
-from .walk import build
 
-_BYTES_AT_ONCE = 4 << 20
-_SAMPLES_AT_ONCE = 16_384
 _LAST_BRANCH = 2**32 - 1
 
 
@@ -47,7 +38,7 @@ class Mapped(View):
 
     def __init__(self, child: View, step: Step, seed: int | None = None) -> None:
         self.children, self._step = (child,), step
-        self.seed, self.varies = seed, seed is not None
+        self.seed, self.varies, self.pads = seed, seed is not None, child.pads | step.pads
         namesakes = sum(inner.seed == seed for inner in descendants(child)) if self.varies else 0
         # Counted down from the top, where no branch of a view beneath can be.
         self._branch = _LAST_BRANCH - namesakes if namesakes else None
@@ -58,36 +49,38 @@ class Mapped(View):
             keys = keys.down(keys.numbers, branch=self._branch)
         return Pending(parts[0], self._step, keys)
 
+    def column(self, query: Query) -> Lookup:
+        return self.columns([query])[0]
+
+    def columns(self, queries: Sequence[Query]) -> list[Lookup]:
+        before, each = (
+            self._step.global_states(),
+            Pass(self.children[0], self._step, runs_in_order(self)),
+        )
+        if all(query.lengths and not query.steps for query in queries):
+            lookups = each.lengths([query.name for query in queries])
+        else:
+            lookups = [each.values(query) for query in queries]
+        if self._step.global_states() != before:
+            self.keeps_to_one_thread = True
+        for query, lookup in zip(queries, lookups, strict=True):
+            if query.to_cut and not query.steps and not lookup.between(0, len(self)).any():
+                for stored in stored_views(self):
+                    stored.require_held()
+        return lookups
+
+    def obstacle_to_cutting(self) -> str | None:
+        return "a seeded map" if self.varies else None
+
     def in_order_1(self) -> View:
-        return _MappedInOrder1(self.children[0].in_order_1(), self._step, self.seed)
+        child = self.children[0].in_order_1()
+        return _MappedInOrder1(child, self._step, self.seed) if self.varies else self.over([child])
 
     def own_unmapped(self) -> View:
         return self.children[0].without_maps()
 
-    def column(self, query: Query) -> Lookup:
-        """One pass, which is not cached: nothing tells whether the function is still the same."""
-
-        def measure(first: int) -> Any:
-            keys = Keys.of(np.arange(first, min(first + at_once, len(self))))
-            rows = Pending(build(self.children[0], keys), self._step, keys)
-            if query.lengths and not query.steps:
-                return narrowed(self._step.lengths(rows, query.name))
-            tree = rows.columns([query.name], others=False)
-            return query.answer(tree if query.steps else _evened(tree, query.name))
-
-        fitting = int(_BYTES_AT_ONCE / max(1, self.cost().sample_bytes))
-        at_once = max(1, min(_SAMPLES_AT_ONCE, fitting))
-        firsts = range(0, len(self), at_once)
-        if not firsts:
-            return InMemory(np.empty(0, np.int64))
-        with ThreadPoolExecutor(usable_cores(), "torchrecords-column") as pool:
-            pieces = list((map if runs_in_order(self) else pool.map)(measure, firsts))
-        if not query.steps and len({piece.shape[1:] for piece in pieces}) > 1:
-            raise query.not_a_column()
-        return InMemory(concatenate(pieces))
-
-    def obstacle_to_cutting(self) -> str | None:
-        return "a seeded map" if self.varies else None
+    def only(self, names: Sequence[str]) -> View:
+        return self
 
 
 class _MappedInOrder1(Mapped):
@@ -97,15 +90,21 @@ class _MappedInOrder1(Mapped):
         return Pending(parts[0], self._step, Keys(route.keys.numbers, route.keys.epochs))
 
 
-def _evened(tree: Any, name: str) -> Any:
-    """A function declares no shapes, so its values have a fixed one if they happen to."""
-    path, column = find(tree, name)
-    if not isinstance(column, Varying) or not is_numeric(column.values):
-        return tree
-    lengths, values = np.diff(column.offsets), np.asarray(column.values)
-    if (lengths != lengths[0]).any():
-        return tree
-    return nested([(path, values.reshape(len(lengths), lengths[0], *values.shape[1:]))])
+class PythonValues(Mapped):
+    """Samples that declare nothing, such as JSON's. Its step is ours, and only says so."""
+
+    name = "values"
+    runs_code = False
+
+    def own_unmapped(self) -> View:
+        return self
+
+
+class Taken(PythonValues):
+    """The samples of a dataset that the user brings, which may well be tied to one thread."""
+
+    name = "samples"
+    runs_code = keeps_to_one_thread = True
 
 
 def runs_in_order(view: View) -> bool:

@@ -1,77 +1,169 @@
-"""Records laid end to end in samples of one length."""
+"""Records laid end to end in samples of one length, or of one length for each key."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.arrays import Array, Ints, offsets_of, spread
 from .._kernels.packing import SPLIT, WHOLE
-from .._order.groups import Pieces
-from .._schemas.columns import copy_rows
-from .._schemas.paths import name_of, nested
+from .._order.fitting import SeveralLimits
+from .._order.groups import Pieces, Planner
+from .._order.planners import OneLimit
+from .._schemas.columns import Varying, copy_rows
+from .._schemas.decoder import Path
+from .._schemas.paths import is_under, name_of, nested
 from .grouped import Grouped
-from .protocol import Cost, Route, Settings, View
+from .measured import as_planned, probe
+from .padding import Pads
+from .protocol import Cost, Route, Settings, View, require_cuttable
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
+from .sizes import EachLength, Sizes
+
+
+class Side(NamedTuple):
+    """Features that are equally long in each record, and so share their segments."""
+
+    names: Sequence[str]
+    length: int
+    prefix: str = ""  # Of the keys that describe its segments.
 
 
 class Packed(Grouped):
     name = "pack"
+    defers = False
+    holds_packs = True
 
     def __init__(
-        self, child: View, key: str | Sequence[str], length: int, split: bool, pad: Any
+        self,
+        child: View,
+        sides: Sequence[Side],
+        split: bool | str,
+        max_records: int | None,
+        pad: Any,
     ) -> None:
-        super().__init__(child, key, length, SPLIT if split else WHOLE, pad)
-        if taken := {"segment_ids", "positions"} & set(map(name_of, self._pads)):
-            raise ValueError(f"A pack has a key {taken.pop()!r} of its own. Rename the feature.")
+        require_cuttable(child, self.name)
+        self._sides, self._split, self._max_records = sides, split, max_records
+        self._names = [name for side in sides for name in side.names]
+        lengths, pads = [side.length for side in sides], Pads.of(pad, self._names, child.pads)
+        planner: Planner = OneLimit(lengths[0], SPLIT if split else WHOLE)
+        if len(sides) > 1 or max_records or split == "long":
+            planner = SeveralLimits(tuple(lengths), max_records, bool(split))
+        sizes = (EachLength if len(sides) > 1 else Sizes)(child, [side.names[0] for side in sides])
+        child = child.only(self._names)
+        super().__init__(child, sizes, planner, None if split else lengths, pads)
+
+        features, self._growth = probe(child, self._summary.examples, self._names, False, self.name)
+        self._require_packable(features)
+        self._empty = {path: _without_rows(feature) for path, feature in features.items()}
+        declared = (name_of(path) for path, own in features.items() if own.pad is not None)
+        self.pads = {name: self._pad_of(name, features) for name in declared}
         # If a token's record usually spans several packs, each would parse all of it.
-        self._reuses = self._squares > 2 * length * self._tokens
+        self._reuses = self._summary.squares > 2 * lengths[0] * self._summary.total
         if self._reuses:
-            self.children = (Reused(child, self._measured.names, others=False),)
+            self.children = (Reused(child, self._names, others=False),)
+
+    def settings(self, epoch: int) -> Settings:
+        lengths = [side.length for side in self._sides]
+        own = {"split": self._split, "max_records": self._max_records}
+        return {**super().settings(epoch), "length": (lengths[1:] and lengths) or lengths[0], **own}
 
     def cost(self) -> Cost:
         cost = super().cost()
         return cost._replace(growth=self._growth) if self._reuses else cost
 
-    def settings(self, epoch: int) -> Settings:
-        return {**super().settings(epoch), "length": self._capacity, "split": self._method == SPLIT}
-
-    def too_long(self) -> str:
-        return "Pass split=True to cut such records, or leave them out with select."
+    def too_large(self, sizes: dict[str, float]) -> str:
+        name, length = next(
+            (s.names[0], s.length) for s in self._sides if sizes[s.names[0]] > s.length
+        )
+        cut = 'Pass split="long" or split=True to cut such records'
+        if len(self._sides) > 1:
+            cut = "Shorten such records in a map"
+        return (
+            f"feature {name!r} has length {sizes[name]:,}, and at most {length:,} fit. {cut}, or "
+            "leave them out with select."
+        )
 
     def assemble(self, route: Route, parts: list[Rows]) -> Columns:
         pieces: Pieces = route.notes
-        count, length = len(route.keys), self._capacity
-        inner = route.requests[0][1]
-        records = Parsed.of(parts[0], self.children[0], inner, self._measured.names, others=False)
-
-        # Each pack is its pieces and then its padding, so row i has one slot more than pieces.
-        packs = np.repeat(np.arange(count), np.diff(pieces.firsts))  # [pieces]
-        slots = np.arange(len(packs)) + packs
-        ends = offsets_of(pieces.sizes)
-        sizes = np.empty(len(packs) + count, np.int64)
-        sizes[slots] = pieces.sizes
-        tails = pieces.firsts[1:] + np.arange(count)
-        sizes[tails] = length - np.diff(ends[pieces.firsts])
-        places = offsets_of(sizes)
-        targets, padding = places[slots], spread(places[tails], sizes[tails])
-        segments = np.zeros_like(sizes)
-        segments[slots] = np.arange(len(packs)) - pieces.firsts[packs] + 1
-
-        def laid_out(values: Array, starts: Ints, pad: Any) -> Array:
-            out = np.empty((count * length, *values.shape[1:]), values.dtype)
-            out[padding] = pad
-            copy_rows(values, starts, pieces.sizes, targets, out)
-            return out.reshape(count, length, *values.shape[1:])
-
-        features = self._measured.features(records, pieces.lengths) if count else {}
-        columns = {}
-        for path, feature in features.items():
-            starts = feature.offsets[records.picks] + pieces.starts
-            columns[path] = laid_out(np.asarray(feature.values), starts, self._pads[path])
-        pack = nested(columns.items())
-        pack["segment_ids"] = np.repeat(segments, sizes).reshape(count, length)
-        pack["positions"] = laid_out(np.arange(length), np.zeros_like(targets), 0)
-        pack.setdefault("position_ids", pack["positions"].copy())  # As transformers names them.
+        count, inner = len(route.keys), route.requests[0][1]
+        records = Parsed.of(parts[0], self.children[0], inner, self._names, others=False)
+        shape = len(inner), len(self._sides)
+        lengths, sizes = pieces.lengths.reshape(shape).T, pieces.sizes.reshape(shape).T
+        columns, added = {}, {}
+        for side, whole, own in zip(self._sides, lengths, sizes, strict=True):
+            slots = _Slots(pieces.firsts, np.ascontiguousarray(own), side.length)
+            features = self._empty_features(side)
+            if count:
+                features = as_planned(records, side.names, whole, self._sizes, self.name)
+            for path, feature in features.items():
+                # Lists that a map left empty have no type of their own.
+                source = feature if len(feature.values) else self._empty.get(path, feature)
+                values = np.asarray(source.values)
+                pad = self._pads.as_array(name_of(path), feature.pad, values.dtype)
+                starts = feature.offsets[records.picks] + pieces.starts
+                columns[path] = slots.filled(values, starts, pad)
+            added[f"{side.prefix}segment_ids"] = slots.segment_ids()
+            added[f"{side.prefix}positions"] = slots.positions()
+        pack = nested(columns.items()) | added
+        if "positions" in added and "position_ids" not in pack:  # As transformers names them.
+            pack["position_ids"] = added["positions"].copy()
         return Columns(pack, self, route.keys)
+
+    def _empty_features(self, side: Side) -> dict[Path, Varying]:
+        pairs = self._empty.items()
+        return {p: own for p, own in pairs if any(is_under(name_of(p), n) for n in side.names)}
+
+    def _pad_of(self, name: str, features: dict[Path, Varying]) -> Any:
+        declared = next(own.pad for path, own in features.items() if name_of(path) == name)
+        return self._pads.of_feature(name, declared)
+
+    def _require_packable(self, features: dict[Path, Varying]) -> None:
+        names = list(map(name_of, features))
+        known = [*self._names, *names]
+        if unknown := [name for name in self._pads.passed if name not in known]:
+            raise ValueError(f"pad names {unknown}, which are not among the keys {self._names}.")
+        added = [
+            f"{side.prefix}{key}" for side in self._sides for key in ("segment_ids", "positions")
+        ]
+        if taken := [name for name in names if name in added]:
+            raise ValueError(f"A pack has a key {taken[0]!r} of its own. Rename the feature.")
+        for name, feature in zip(names, features.values(), strict=True):
+            self._pads.require_fit(name, feature, self.name)
+
+
+def _without_rows(feature: Varying) -> Varying:
+    return Varying(np.asarray(feature.values)[:0].copy(), np.zeros(1, np.int64), feature.pad)
+
+
+class _Slots:
+    """Where pieces of these sizes lie in some packs. A pack is its pieces and then padding."""
+
+    def __init__(self, firsts: Ints, sizes: Ints, length: int) -> None:
+        count = len(firsts) - 1
+        self._shape, self._piece_sizes = (count, length), sizes
+        packs = np.repeat(np.arange(count), np.diff(firsts))  # [pieces]
+        slots, tails = np.arange(len(packs)) + packs, firsts[1:] + np.arange(count)
+        self._sizes = np.empty(len(packs) + count, np.int64)  # [pieces + packs]
+        self._sizes[slots] = sizes
+        self._sizes[tails] = length - np.diff(offsets_of(sizes)[firsts])
+        places = offsets_of(self._sizes)
+        self._targets, self._padding = places[slots], spread(places[tails], self._sizes[tails])
+        self._segments = np.zeros_like(self._sizes)
+        self._segments[slots] = np.arange(len(packs)) - firsts[packs] + 1
+
+    def filled(self, values: Array, starts: Ints, pad: Any) -> Array:
+        """With the pieces that begin at `starts` in `values`."""
+        count, length = self._shape
+        out = np.empty((count * length, *values.shape[1:]), values.dtype)
+        out[self._padding] = pad
+        copy_rows(values, starts, self._piece_sizes, self._targets, out)
+        return out.reshape(count, length, *values.shape[1:])
+
+    def segment_ids(self) -> Array:
+        return np.repeat(self._segments, self._sizes).reshape(self._shape)
+
+    def positions(self) -> Array:
+        longest = self._piece_sizes.max(initial=0)
+        return self.filled(np.arange(longest), np.zeros_like(self._targets), 0)

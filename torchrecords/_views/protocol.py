@@ -125,9 +125,15 @@ class View(ABC):
         """Whether a sample is a whole batch."""
         return any(child.yields_batches for child in self.children)
 
+    @made_once
+    def holds_packs(self) -> bool:
+        """Whether a sample may have several records end to end."""
+        return any(child.holds_packs for child in self.children)
+
+    @made_once
     def pads(self) -> dict[str, Any]:
-        """The declared padding, by name, of features that were cut to one length beneath."""
-        return {name: pad for child in self.children for name, pad in child.pads().items()}
+        """The declared padding, by name, of features that may have been cut to one length."""
+        return {name: pad for child in self.children for name, pad in child.pads.items()}
 
     def obstacle_to_cutting(self) -> str | None:
         """What to call this view, if records cannot be packed or cut after it."""
@@ -197,6 +203,13 @@ class View(ABC):
     def own_unmapped(self) -> "View | None":
         """What takes its place in `without_maps`, or None to look beneath it."""
         return None if self.is_one_to_one else self
+
+    def only(self, names: Sequence[str]) -> "View":
+        """The view with the features under these names, and as few others as it can read."""
+        if not self.is_one_to_one:
+            return self
+        narrow = {child: child.only(names) for child in dict.fromkeys(self.children)}
+        return self.over([narrow[child] for child in self.children])
 
     def as_pieces(self) -> tuple[Sequence["View"], Sequence[int]]:
         """Views that end to end are this one, and how many of them each `concat` had joined."""

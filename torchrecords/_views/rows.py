@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from threading import Event
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +13,10 @@ from .._containers.records import Place
 from .._errors import FeatureError, RowError
 from .._kernels.arrays import Ints
 from .._schemas.columns import Column, between, interleave, signature, size_of
+from .._schemas.decoder import Path
 from .._schemas.paths import find, is_under, leaves, name_of, nested
 from .keys import Keys
+from .reconcile import reconciled
 
 
 class Origin(Protocol):
@@ -21,6 +24,9 @@ class Origin(Protocol):
 
     @property
     def defers(self) -> bool: ...
+
+    @property
+    def pads(self) -> dict[str, Any]: ...
 
     def place(self, keys: Keys, row: int = 0) -> Place: ...
 
@@ -79,17 +85,29 @@ class Columns(Rows):
 
 
 class Step(Protocol):
-    """The user's code for one sample. `_batching/steps.py` has its kinds."""
+    """Code to run on each sample. `_batching/steps.py` has its kinds, as they handle tensors."""
 
     @property
-    def layout(self) -> dict[str, Any]:
-        """What it adds to how the samples are batched."""
+    def pads(self) -> dict[str, Any]:
+        """The padding that it declares, by name."""
+
+    def layout_after(self, layout: Any) -> Any:
+        """How its results are batched, given how the samples would be."""
 
     def run(self, rows: "Pending") -> Iterator[Any]: ...
 
-    def columns(self, rows: "Pending", names: Sequence[str], others: bool) -> Column: ...
+    def columns(
+        self, rows: "Pending", names: Sequence[str], others: bool, stop: Event | None = None
+    ) -> Column:
+        """As `Rows.columns`. It gives up between two samples once `stop` is set."""
 
-    def lengths(self, rows: "Pending", name: str) -> Ints: ...
+    def lengths(self, rows: "Pending", names: Sequence[str], stop: Event) -> Ints:
+        """A row for each sample, with the length under each name."""
+
+    def declares_varying(self, rows: "Pending", name: str) -> bool: ...
+
+    def global_states(self) -> object:
+        """Equal at two times, unless a global random generator was used between them."""
 
 
 @dataclass(slots=True, eq=False)
@@ -153,35 +171,53 @@ class Joined(Rows):
 
     def columns(self, names: Sequence[str], others: bool) -> Column:
         columns = [part.columns(names, others) for part in self.parts]
-        first = dict(leaves(signature(columns[0])))
-        for part, column in zip(self.parts, columns, strict=True):
-            own = dict(leaves(signature(column)))
-            for path in (path for path in first | own if first.get(path) != own.get(path)):
-                raise FeatureError(
-                    f"feature {name_of(path)!r} is not as in the other datasets that this one is "
-                    "joined with. Give them the same features.",
-                    *part.locate(0),
-                )
+        if not are_alike(columns):
+            columns = self._made_alike(columns)
         return interleave(columns, self.places)  # type: ignore[no-any-return]
+
+    def _made_alike(self, columns: list[Column]) -> list[Column]:
+        trees = [dict(leaves(column)) for column in columns]
+        for path in dict.fromkeys(path for tree in trees for path in tree):
+            pieces = reconciled([tree.get(path) for tree in trees])
+            kinds = [piece if piece is None else signature(piece) for piece in pieces]
+            for part, tree, piece, kind in zip(self.parts, trees, pieces, kinds, strict=True):
+                if kind != kinds[0]:
+                    raise FeatureError(
+                        f"feature {name_of(path)!r} is not as in the other datasets that this one "
+                        "is joined with. Give them the same features.",
+                        *part.locate(0),
+                    )
+                tree[path] = piece
+        return [tree[()] if () in tree else nested(tree.items()) for tree in trees]
+
+
+@dataclass(slots=True, eq=False)
+class Bucket:
+    """The records of one batch, yet to be padded."""
+
+    records: Rows
+    pad_for: Callable[[str, Any], Any]  # From a feature's name and declared pad to its pad.
+    # Given which of the records are left, the padded features' lengths, and all values by path.
+    check: Callable[[Ints, dict[Path, Ints], dict[Path, Any]], None]
 
 
 @dataclass(slots=True, eq=False)
 class Batches(Rows):
     """Each row is a whole batch."""
 
-    batches: Sequence[Columns]
+    buckets: Sequence[Bucket]
 
     def __len__(self) -> int:
-        return len(self.batches)
+        return len(self.buckets)
 
     def between(self, start: int, stop: int) -> "Batches":
-        return Batches(self.batches[start:stop])
+        return Batches(self.buckets[start:stop])
 
     def locator(self, row: int) -> Callable[[], Place]:
-        return self.batches[row].locator(0)
+        return self.buckets[row].records.locator(0)
 
     def size(self) -> int:
-        return sum(batch.size() for batch in self.batches)
+        return sum(bucket.records.size() for bucket in self.buckets)
 
     def columns(self, names: Sequence[str], others: bool) -> Column:
         raise ValueError("The samples of bucket() are whole batches, which have no columns.")

@@ -18,7 +18,9 @@ class Selected(View):
     name = "select"
 
     def __init__(self, child: View, choice: Choice) -> None:
-        self.children, self._choice = (child,), choice
+        fixed = child.with_one_packing()
+        is_part = fixed is not child and choice.count_distinct() < len(child)
+        self.children, self._choice = (fixed if is_part else child,), choice
 
     def __getstate__(self) -> dict[str, Any]:
         return {"children": self.children, "_choice": self._choice}
@@ -50,6 +52,10 @@ class Selected(View):
 
     def column(self, query: Query) -> Lookup:
         return Routed(self, query)
+
+    def obstacle_to_splitting(self, by: str | None) -> str | None:
+        has_repeats = by is None and self._choice.count_distinct() < len(self)
+        return "a select that repeats samples" if has_repeats else None
 
     def is_scattered(self) -> bool:
         return not self._choice.is_sorted or self.children[0].is_scattered()

@@ -7,24 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import integer
-from .._kernels.arrays import Ints, distinct, offsets_of, spread
+from .._kernels.arrays import Array, Ints, distinct, offsets_of, spread
 from .._order.groups import Totals
-from .._schemas.columns import Deferred, Varying, stretches, take
+from .._schemas.columns import Deferred, Varying, objects, stretches, take
 from .._schemas.decoder import Path
 from .._schemas.lookup import Lookup, Query
 from .._schemas.paths import is_under, leaves, name_of, nested
-from .measured import Measured
+from .._schemas.shapes import Uneven
+from .measured import UnevenRows, a_few, as_planned, probe
 from .offsets import Offsets, as_array, bounds, by_name, distance, name_for_each
-from .protocol import Cost, Keys, Renumbering, Route, Settings, View
+from .protocol import Cost, Keys, Renumbering, Route, Settings, View, require_cuttable
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
+from .sizes import Sizes
 from .walk import build
 
 _GROUP = 64  # Records under one total. A divisor of the stretches that lengths are scanned in.
 _LONG_RUN = 16  # From this many offsets in a row, one copy is faster than a gather.
 
 
-class Steps(NamedTuple):
+class Whereabouts(NamedTuple):
     """Where some samples are."""
 
     records: Ints  # Each once, with the first sample's first.  [records]
@@ -33,12 +35,20 @@ class Steps(NamedTuple):
     steps: Ints  # [samples]
 
 
+class _Counted(NamedTuple):
+    """A stretch of records."""
+
+    totals: Ints  # The samples of each group.
+    examples: Ints  # A few records that have samples.
+    too_short: int
+
+
 class Spans(Renumbering):
     name = "spans"
     is_one_to_one = False
 
     def __init__(
-        self, child: View, key: str | Sequence[str], offsets: Any, hop: int, pad: bool
+        self, child: View, names: Sequence[str], offsets: Any, hop: int, pad: bool
     ) -> None:
         if not isinstance(pad, bool | np.bool_):
             raise TypeError(f"pad must be True or False, got {pad!r}. It repeats the end steps.")
@@ -49,16 +59,20 @@ class Spans(Renumbering):
             reach += [bound for own in self._offsets.values() for bound in bounds(own)]
         self._first_step, self._after = -(min(reach) // self._hop) * self._hop, max(reach)
 
-        self._measured = Measured(child, key, "spans")
-        self.children = (Reused(child, self._measured.names, others=True),)
-        counted, self._digest = self._measured.scan(self._count, stored_order=False)
-        self._totals = Totals([totals for totals, _ in counted])
-        examples = np.concatenate([np.arange(0), *(numbers for _, numbers in counted)])
-        features, self._growth = self._measured.probe(examples, others=True)
+        require_cuttable(child, self.name)
+        self._keys, self._lengths = names, Sizes(child, names[:1])
+        self.children = (Reused(child, names, others=True),)
+        counted, self._digest = self._lengths.scan(self._count)
+        self._totals = Totals([own.totals for own in counted])
+        self.too_short = sum(own.too_short for own in counted)  # Records that give no sample.
+        examples = np.concatenate([np.arange(0), *(own.examples for own in counted)])
+        features, self._growth = probe(child, a_few(examples), names, True, self.name)
         self._paths = list(features)
+        declared = {name_of(path): own.pad for path, own in features.items() if own.pad is not None}
+        self.pads = child.pads | declared
         self._names = dict.fromkeys(features, "")  # Of the offsets of each feature that has any.
         if self._are_named:
-            self._names = name_for_each(self._paths, list(self._offsets), self._measured.names)
+            self._names = name_for_each(self._paths, list(self._offsets), self._keys)
         build(self, Keys.of(np.arange(min(1, len(self)))))  # So that a clash of keys shows now.
 
     def __len__(self) -> int:
@@ -71,6 +85,18 @@ class Spans(Renumbering):
     def settings(self, epoch: int) -> Settings:
         steps = {"first step": self._first_step, "last offset": self._after, "hop": self._hop}
         return {"view": self.name, **steps, "lengths": self._digest}
+
+    def edges(self) -> Ints | None:
+        edges = self.children[0].edges()
+        return None if edges is None else distinct(self._totals.edges[-(-edges // _GROUP)])
+
+    def obstacle_to_splitting(self, by: str | None) -> str | None:
+        ends = [bound for own in self._offsets.values() for bound in bounds(own)]
+        if len(self._names) < len(self._paths) or not ends:  # Some feature is at the step itself.
+            ends.append(0)
+        is_by_record = by and not any(is_under(by, key) for key in [*self._keys, "step", "is_pad"])
+        overlap = max(ends) - min(ends) >= self._hop
+        return "spans that overlap" if overlap and not is_by_record else None
 
     def records_cut(self) -> tuple[int, Cost]:
         return len(self.children[0]), self.cost()
@@ -85,16 +111,16 @@ class Spans(Renumbering):
         )
 
     def route(self, keys: Keys) -> Route:
-        at = self.steps_of(keys.numbers)
+        at = self.whereabouts(keys.numbers)
         return Route(keys, [(0, Keys.of(at.records))], at)
 
-    def steps_of(self, numbers: Ints) -> Steps:
+    def whereabouts(self, numbers: Ints) -> Whereabouts:
         edges = self._totals.edges
         group_of = np.searchsorted(edges, numbers, "right") - 1
         groups = distinct(group_of)
         sizes = np.minimum(_GROUP, len(self.children[0]) - groups * _GROUP)
         records = spread(groups * _GROUP, sizes)
-        lengths = self._measured.take(records)
+        lengths = self._lengths.take(records)
         firsts = offsets_of(self._samples_in(lengths))  # As if these groups were all there is.
         group_firsts = firsts[offsets_of(sizes)[np.searchsorted(groups, group_of)]]
         places = numbers - edges[group_of] + group_firsts
@@ -105,23 +131,28 @@ class Spans(Renumbering):
         used = np.roll(used, -int(np.searchsorted(used, rows[:1]).sum()))
         which = np.empty_like(records)
         which[used] = np.arange(len(used))
-        return Steps(records[used], lengths[used], which[rows], steps)
+        return Whereabouts(records[used], lengths[used], which[rows], steps)
 
     def assemble(self, route: Route, parts: list[Rows]) -> Columns:
         (records,), at = parts, route.notes
         assert isinstance(records, Parsed)
         if not len(records) and not records.column:  # A map of nothing has no keys.
             return Columns({}, self, route.keys)
-        features = self._measured.features(records, at.lengths)
+        features = as_planned(records, self._keys, at.lengths, self._lengths, self.name)
         rows, lengths = records.picks[at.which], at.lengths[at.which]
 
         def cut(path: Path, column: Any) -> Any:
             if path not in features:
                 return take(column, rows)
             feature = features[path]
-            if path not in self._names:
-                return take(feature.values, feature.offsets[rows] + at.steps)
-            offsets = self._offsets[self._names[path]]
+            offsets = self._offsets[self._names[path]] if path in self._names else None
+            if isinstance(feature, UnevenRows):
+                return _of_uneven(take(feature.values, rows), at.steps, offsets)
+            if offsets is None:
+                at_step = take(feature.values, feature.offsets[rows] + at.steps)
+                return (
+                    replace(at_step, pad=feature.pad) if isinstance(at_step, Varying) else at_step
+                )
             values = _around(feature.values, feature.offsets[rows], lengths, at.steps, offsets)
             return _with_time_axis(values, len(rows), len(offsets), feature.pad)
 
@@ -133,7 +164,7 @@ class Spans(Renumbering):
             )
         return Columns(sample | added, self, route.keys)
 
-    def added(self, at: Steps) -> dict[str, Any]:
+    def added(self, at: Whereabouts) -> dict[str, Any]:
         """What the samples gain."""
         if not self._pad:
             return {"step": at.steps}
@@ -145,7 +176,7 @@ class Spans(Renumbering):
     def column(self, query: Query) -> Lookup:
         if query.name == "step" or (self._pad and is_under(query.name, "is_pad")):
             return _Added(self, query)
-        if not any(is_under(query.name, name) for name in self._measured.names):
+        if not any(is_under(query.name, name) for name in self._keys):
             return _Repeated(self, self.children[0].column(query))
         if query.steps:
             raise ValueError(f"{query.name!r} is cut into spans already. Give all offsets at once.")
@@ -159,12 +190,12 @@ class Spans(Renumbering):
     def _samples_in(self, lengths: Ints) -> Ints:
         return np.maximum(0, -(-(lengths - self._after - self._first_step) // self._hop))
 
-    def _count(self, first: int, lengths: Ints) -> tuple[Ints, Ints]:
-        """The samples in each group, and a few records that have some."""
+    def _count(self, first: int, lengths: Ints) -> _Counted:
         counts = self._samples_in(lengths)
         used = np.flatnonzero(counts) if counts.any() else np.flatnonzero(lengths)
         examples = distinct(used[[0, len(used) // 2, -1]]) if len(used) else used
-        return np.add.reduceat(counts, np.arange(0, len(counts), _GROUP)), first + examples
+        totals = np.add.reduceat(counts, np.arange(0, len(counts), _GROUP))
+        return _Counted(totals, first + examples, len(counts) - int(np.count_nonzero(counts)))
 
 
 def _around(values: Any, starts: Ints, lengths: Ints, steps: Ints, offsets: Offsets) -> Any:
@@ -175,6 +206,15 @@ def _around(values: Any, starts: Ints, lengths: Ints, steps: Ints, offsets: Offs
             return stretches(values, starts + firsts, np.full_like(steps, len(offsets)))
     inside = (steps[:, None] + as_array(offsets)).clip(0, lengths[:, None] - 1)
     return take(values, (starts[:, None] + inside).ravel())
+
+
+def _of_uneven(records: Array, steps: Ints, offsets: Offsets | None) -> Array:
+    """From records whose steps differ in shape, such as meshes with different numbers of nodes."""
+    around = 0 if offsets is None else as_array(offsets)
+    pairs = zip(records, steps, strict=True)
+    return objects(
+        Uneven(own.array.take(at + around, 0, mode="clip"), own.pad) for own, at in pairs
+    )
 
 
 def _with_time_axis(values: Any, samples: int, width: int, pad: Any) -> Any:
@@ -190,7 +230,7 @@ class _Added(Lookup):
         self._spans, self._query = spans, query
 
     def take(self, numbers: Ints) -> Any:
-        return self._query.answer(self._spans.added(self._spans.steps_of(numbers)))
+        return self._query.answer(self._spans.added(self._spans.whereabouts(numbers)))
 
 
 class _Width(Lookup):
@@ -208,7 +248,7 @@ class _Repeated(Lookup):
         self._spans, self._inner = spans, inner
 
     def take(self, numbers: Ints) -> Any:
-        at = self._spans.steps_of(numbers)
+        at = self._spans.whereabouts(numbers)
         return take(self._inner.take(at.records), at.which)
 
 
@@ -216,7 +256,7 @@ class _AtTheStep(_Repeated):
     """A column of the records that has a row for each step."""
 
     def take(self, numbers: Ints) -> Any:
-        at = self._spans.steps_of(numbers)
+        at = self._spans.whereabouts(numbers)
         column = self._inner.take(at.records)
         if (np.diff(column.offsets) != at.lengths).any():
             raise ValueError(

@@ -1,5 +1,6 @@
 """The view at the bottom of every tree: a source's records, through a decoder."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import TypeGuard
 
@@ -10,9 +11,11 @@ from .._containers.records import Place, Records
 from .._errors import RowError
 from .._kernels.arrays import Allocator, Ints, new_buffer
 from .._schemas.column_cache import cached_column
-from .._schemas.columns import has_deferred
+from .._schemas.columns import Varying, has_deferred
 from .._schemas.decoder import Decoder
 from .._schemas.lookup import Lookup, Query
+from .._schemas.paths import is_under, leaves, name_of
+from .._schemas.stored_columns import in_pieces
 from .._storage.once import made_once
 from .protocol import Cost, Keys, Renumbering, Route, Settings, View, descendants, digest
 from .rows import Columns, Rows
@@ -70,7 +73,36 @@ class Stored(Renumbering):
         raise TypeError("Records are read, and not assembled.")
 
     def column(self, query: Query) -> Lookup:
-        return cached_column(self.source, self.decoder, query)
+        lookup = cached_column(self.source, self.decoder, query)
+        if query.to_cut and not query.steps:
+            stretches = _growing_stretches(len(self))
+            if not any(lookup.between(*stretch).any() for stretch in stretches):
+                self.require_held(query.name)
+        return lookup
+
+    def require_held(self, name: str | None = None) -> None:
+        """That some record has this sequence, or each one: a missing one reads as empty."""
+        for path, column in leaves(self.decoder(self.source.read(np.arange(0)))):
+            if not isinstance(column, Varying) or not is_under(
+                name_of(path), name or name_of(path)
+            ):
+                continue
+            pieces = in_pieces(self.source, range(len(self)), lambda share: None)
+            if len(self) and not any(self.decoder.holds(records, path) for _, records in pieces):
+                raise ValueError(
+                    f"None of the {len(self):,} records in {self.source!r} has the feature "
+                    f"{name_of(path)!r}. Check its spelling: `torchrecords info` lists the names."
+                )
+
+    def obstacle_to_splitting(self, by: str | None) -> str | None:
+        overlaps = by is None and self.source.overlaps
+        return "a hop_bytes that makes records overlap" if overlaps else None
+
+
+def _growing_stretches(size: int) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < size:
+        yield start, (start := min(size, start + min(2 * start + 64, 1 << 20)))
 
 
 def is_stored(view: View) -> TypeGuard[Stored]:

@@ -1,0 +1,39 @@
+"""The view at the bottom of `from_sequence`: each sample is its own number."""
+
+from .._containers.records import Place
+from .keys import Keys
+from .protocol import Cost, Renumbering, Route, Settings
+from .rows import Columns, Rows
+
+# A shuffle's geometry follows from this, so it must be the same on every rank.
+_SAMPLE_BYTES = 64 << 10
+
+
+class Numbered(Renumbering):
+    name = "from_sequence"
+    is_one_to_one = False
+    defers = False
+
+    def __init__(self, label: str, length: int) -> None:
+        self._label, self._length = label, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def identity(self, epoch: int) -> str:
+        return f"sequence/1 {self._length} {self._label!a}"
+
+    def settings(self, epoch: int) -> Settings:
+        return {"view": self.name, "name": self._label, "samples": self._length}
+
+    def cost(self) -> Cost:
+        return Cost(_SAMPLE_BYTES)
+
+    def route(self, keys: Keys) -> Route:
+        return Route(keys, [])
+
+    def assemble(self, route: Route, parts: list[Rows]) -> Columns:
+        return Columns(route.keys.numbers, self, route.keys)
+
+    def place(self, keys: Keys, row: int = 0) -> Place:
+        return Place(self._label, int(keys.numbers[row]), 0)

@@ -1,0 +1,46 @@
+"""Whether a view holds some data twice, so that a random split would put it in two parts."""
+
+import numpy as np
+
+from .._kernels.arrays import Array, distinct
+from .keys import Keys
+from .protocol import View, descendants
+
+_AT_ONCE = 1 << 20
+
+
+def require_splittable(view: View, by: str | None) -> None:
+    views = list(descendants(view))
+    obstacle = next(filter(None, (inner.obstacle_to_splitting(by) for inner in views)), None)
+    is_tree = sum(len(inner.children) for inner in views) < len(views)
+    if not obstacle and by is None and not is_tree and _reaches_twice(view):
+        obstacle = "a concat that repeats records"
+    if obstacle:
+        grouped = "" if by else " Or pass by= a key that such samples share, such as a record's id."
+        raise ValueError(
+            f"split cannot come after {obstacle}, which puts the same data in several samples: "
+            f"held-out data would be trained on. Split first, and do that to each part.{grouped}"
+        )
+
+
+def _reaches_twice(top: View) -> bool:
+    """Marks the samples that are reached in each view that reads, packs or cuts records."""
+    reached: dict[View, Array] = {}
+
+    def visit_all(view: View) -> bool:
+        firsts = range(0, len(view), _AT_ONCE)
+        return any(visit(view, Keys.of(np.arange(n, min(n + _AT_ONCE, len(view))))) for n in firsts)
+
+    def visit(view: View, keys: Keys) -> bool:
+        if view.is_one_to_one:
+            return any(visit(view.children[n], own) for n, own in view.route(keys).requests)
+        if view not in reached:
+            reached[view] = np.zeros(len(view), bool)
+            if any(map(visit_all, view.children)):
+                return True
+        if reached[view][keys.numbers].any() or len(distinct(keys.numbers)) < len(keys):
+            return True
+        reached[view][keys.numbers] = True
+        return False
+
+    return visit_all(top)
