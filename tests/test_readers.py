@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -103,6 +104,30 @@ def test_a_state_from_something_else_is_refused(files):
     ]:
         with pytest.raises(ValueError, match=words):
             other.restore_state(given)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"file": 10**6},
+        {"file": -1},
+        {"record": 10**6, "produced": 10**6},
+        {"record": 1.5},
+        {"record": True},
+        {"produced": 0},
+        {"produced": "2"},
+        {"size": 10**30},
+        {"version": 1.0},
+    ],
+    ids=str,
+)
+def test_a_state_with_an_impossible_number_is_refused_and_moves_nothing(files, change):
+    reader = tr.TFRecordReader(files[2])
+    reader.read_up_to(2)
+    state = reader.serialize_state()
+    with pytest.raises(ValueError, match=r"serialize_state\(\)"):
+        reader.restore_state(json.dumps(json.loads(state) | change).encode())
+    assert reader.serialize_state() == state
 
 
 @pytest.mark.parametrize("cut", [0, 3])

@@ -50,13 +50,13 @@ def test_in_a_bucket_each_takes_one_request(bucket, monkeypatch, tmp_path):
     assert (len(bucket.requests), for_shards(bucket)) == (2, [])
 
 
-def test_lengths_travel_with_a_copy(store, manifest):
+def test_a_copy_measures_its_own_lengths(store, manifest):
     store.put_folder(manifest.parent)
+    store.put("part-1", framed(*shard(1, LABELS, swapped(LENGTHS))))
     dataset = tr.TFRecordDataset(f"{store.url}/all", FEATURES, storage_options=store.options)
-    assert dataset.column("tokens", lengths=True).tolist() == LENGTHS
-    assert for_shards(store) == []
-    packs = pickle.loads(pickle.dumps(dataset.pack("tokens", 300))).read_batch(range(11))
-    assert packs["tokens"].sum() == sum(LENGTHS)
+    assert dataset.column("tokens", lengths=True).tolist() == swapped(LENGTHS)
+    packs = pickle.loads(pickle.dumps(dataset.pack("tokens", 300)))
+    assert packs.read_batch(range(len(packs)))["tokens"].sum() == sum(LENGTHS)
 
 
 def test_a_label_that_was_changed_in_mid_file_is_noticed(store, manifest):
@@ -69,7 +69,9 @@ def test_a_label_that_was_changed_in_mid_file_is_noticed(store, manifest):
 
 
 def test_lengths_that_turn_out_wrong_are_mended(manifest):
-    os.utime(write(manifest.parent / "part-1", shard(1, LABELS, swapped(LENGTHS))), (9, 9))
+    before = os.stat(path := manifest.parent / "part-1")
+    write(path, shard(1, LABELS, swapped(LENGTHS)))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # So that only a read can tell.
     with pytest.raises(tr.StaleIndexError, match="make the dataset again"):
         tr.TFRecordDataset(manifest, FEATURES).pack("tokens", 300).read_batch(range(11))
     assert columns(manifest)[1] == swapped(LENGTHS)

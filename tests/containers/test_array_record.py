@@ -1,5 +1,6 @@
 """ArrayRecord files as Google's package writes them, and as nobody should."""
 
+import os
 import pickle
 import random
 import sys
@@ -253,3 +254,13 @@ def test_random_reads_of_chunks_too_large_to_keep_are_warned_of_once(tmp_path, m
         assert not told
         assert [int(dataset[number]["id"]) for number in [0, 299] * 50] == [0, 299] * 50
     assert ['shuffle="window"' in str(warning.message) for warning in told] == [True]
+
+
+@pytest.mark.parametrize("features", [None, {"buffer_types"}], ids=["bundled", "the system's"])
+def test_any_build_of_zstandard_reads_a_large_window(tmp_path, monkeypatch, features):
+    records = [os.urandom(50_000) for _ in range(8)]
+    path = write_array_record(tmp_path / "data", records, "group_size:4,zstd:1,window_log:28")
+    if features:
+        monkeypatch.setattr("zstandard.backend_features", features)
+        monkeypatch.delattr("zstandard.BufferWithSegments")
+    assert everything(tr.ArrayRecordDataset(path)) == records

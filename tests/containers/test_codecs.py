@@ -175,7 +175,7 @@ def test_a_missing_codec_names_the_extra(saved, copies, codec, monkeypatch):
     path = saved(SEQUENTIAL[codec](framed(*FEW)))
     for module in ("cramjam", "zstandard"):
         monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=r"\[codecs\] extra"):
+    with pytest.raises(ImportError, match=r"torchrecords\[codecs\]"):
         tr.TFRecordDataset(path, cache_dir=copies)
 
 

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 
 import torchrecords as tr
 from tests.support import COMPRESS, everything, flip, framed, masked_crc, noise, write
+from torchrecords._containers import salvage
 
 # One payload holds framed records, which must never be taken for the file's own.
 PAYLOADS = [b"first", b"", b"<" + framed(b"inner", b"records") + b">", b"0123456789" * 3, b"last"]
@@ -158,3 +159,33 @@ def test_skipping_keeps_all_that_precedes_invalid_deflate_data(tmp_path, kernels
     (tmp_path / "data").write_bytes(sound + b"\x07" * 100)
     with pytest.warns(UserWarning, match="whatever came after is lost"):
         assert everything(tr.TFRecordDataset(tmp_path / "data", on_corrupt="skip")) == payloads
+
+
+def far_reaching_headers(count):
+    """Sound headers, each of which claims nearly all that follows."""
+    lengths = (struct.pack("<Q", 12 * (count - number) + 2_000_001) for number in range(count))
+    return b"".join(length + masked_crc(length) for length in lengths) + b"?" * 2_000_100
+
+
+@pytest.mark.parametrize(
+    ("data", "sound"),
+    [
+        ((framed(bytes(200))[:-1] + b"?" + framed(bytes(200)) * 9) * 1000, 9000),
+        ((b"?" * 216 + framed(bytes(200)) * 4) * 2000, 8000),
+        (far_reaching_headers(2000), 0),
+    ],
+    ids=["payloads", "headers", "lengths"],
+)
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_skipping_much_damage_takes_work_in_proportion_to_the_file(http, monkeypatch, data, sound):
+    (http.folder / "data").write_bytes(data)
+    checked, crc32c = [], salvage.crc32c
+
+    def counting(piece, *earlier):
+        checked.append(len(piece))
+        return crc32c(piece, *earlier)
+
+    monkeypatch.setattr(salvage, "crc32c", counting)
+    assert len(tr.TFRecordDataset(f"{http.url}/data", on_corrupt="skip")) == sound
+    assert http.bytes_sent < 1.1 * len(data)
+    assert len(checked) < 100_000 and sum(checked) < 300e6

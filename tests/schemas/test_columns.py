@@ -1,14 +1,18 @@
 import os
 import pickle
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
 
 import torchrecords as tr
-from tests.support import GOLDEN, documents, example, flip, open_documents, write
+from tests.support import GOLDEN, documents, example, flip, open_documents, plain, write
+from torchrecords._datasets.base import view_of
 from torchrecords._schemas import column_cache
+from torchrecords._schemas.columns import Varying
+from torchrecords._schemas.lookup import Query
 
 FEATURES = {
     "label": tr.Feature(torch.int16, default=-1),
@@ -25,6 +29,17 @@ def record(n):
     lists = {"points": [n] * 2 * (n % 4), "tags": b"t" if n % 2 else None, "box": [n / 2] * 4}
     steps = {"frames": [[1, 2]] * (n % 3)}
     return example(steps, **label, **lists, name=bytes(n), samples=bytes(4 * n))
+
+
+def lookup_of(dataset, key):
+    return view_of(dataset).column(Query(key))
+
+
+def as_lists(column):
+    if isinstance(column, Varying):
+        values = as_lists(column.values)
+        return [values[start:stop] for start, stop in pairwise(column.offsets)]
+    return column.tolist()
 
 
 @pytest.fixture
@@ -80,8 +95,21 @@ def test_lengths_are_rows_or_the_bytes_of_one_value(dataset, key, length):
         assert (lengths.tolist(), lengths.dtype) == (expected, np.int64)
 
 
+@pytest.mark.parametrize("key", ["name", "tags", "points", "frames"])
+def test_text_and_lengths_that_vary_are_cached_like_numbers(dataset, builds, key):
+    rows = np.array([29, 0, 21, 3, 3])
+    expected = [plain(dataset[n][key]) for n in range(30)]
+    for _ in range(2):
+        lookup = pickle.loads(pickle.dumps(lookup_of(dataset, key)))
+        assert as_lists(lookup.between(1, 28)) == expected[1:28]
+        assert as_lists(lookup.take(rows)) == [expected[n] for n in rows]
+    assert sorted(builds) == ["a", "c"]
+
+
 def test_views_have_the_columns_of_their_samples(dataset):
-    mixed = tr.MixedDataset([dataset.select([9, 2]), dataset], [1, 1], length=9, source_key="from")
+    mixed = tr.MixedDataset(
+        [dataset.select([9, 2]), dataset], [1, 1], length=9, source_key="from", advance=False
+    )
     for view in (tr.concat([dataset.split(0.5, 0.5)[1], dataset.select(slice(3, 0, -1))]), mixed):
         assert view.column("box").tolist() == [sample["box"].tolist() for sample in view]
     assert mixed.column("from").tolist() == [int(sample["from"]) for sample in mixed]
@@ -110,8 +138,6 @@ def test_a_column_is_read_beneath_a_transform_and_above_a_map(folder):
     [
         (lambda d: d.column("lable"), ValueError, "'lable'.*'label'"),
         (lambda d: d.map(dict).column("lable"), ValueError, "'lable'.*'label'"),
-        (lambda d: d.column("points"), ValueError, "lengths=True"),
-        (lambda d: d.column("name"), ValueError, "lengths=True"),
         (lambda d: d.column(["label"]), TypeError, "a feature's name"),
         (lambda d: d.map(max, seed=0).column("label"), ValueError, "before a seeded map"),
         (lambda d: d.map(lambda _: None).column("label"), ValueError, "None.*select"),
@@ -201,4 +227,21 @@ def test_columns_work_where_nothing_can_be_saved(tmp_path, monkeypatch):
 def test_a_version_1_column_opens_without_a_read(tmp_path, builds):
     folder = shutil.copytree(GOLDEN / "v1-columns", tmp_path / "copy")
     assert open_documents(folder).column("tokens", lengths=True).tolist() == [3, 0, 300, 1]
+    assert builds == []
+
+
+def test_version_1_columns_of_text_and_of_lists_open_without_a_read(tmp_path, builds):
+    folder = shutil.copytree(GOLDEN / "v1-text-columns", tmp_path / "copy")
+    features = {"name": tr.Feature(str), "blob": tr.Feature(bytes)}
+    steps = {"words": tr.Feature(str, (None,))}
+    dataset = tr.TFRecordDataset(
+        folder / "data", features, sequence_features=steps, index_dir=folder / "columns"
+    )
+    assert {
+        key: as_lists(lookup_of(dataset, key).between(0, 2)) for key in (*features, *steps)
+    } == {
+        "name": ["é", ""],
+        "blob": [b"\0", b"\xff\0"],
+        "words": [[["a", "b"], ["c"]], []],
+    }
     assert builds == []

@@ -64,8 +64,18 @@ def test_a_sample_is_called_one(tmp_path, hurried, capsys):
         (example({"s": [[1, 2]]}, x=1, t=tensor(2)), {"s": [[1, 2]]}),
         (example({"s": [1]}, x=1, t=tensor(3)), {"t": [1, 1, 1]}),
         (example({"s": [1]}, x=1, t=b"text"), {"t": b"text"}),
+        (example({"s": [1]}, x=1, t=tensor(2), rare=3), {"rare": [3]}),
+        (example({"s": [1], "rare": [3]}, x=1, t=tensor(2)), {"rare": [[3]]}),
     ],
-    ids=["longer", "absent", "a longer step", "another shape", "no tensor"],
+    ids=[
+        "longer",
+        "absent",
+        "a longer step",
+        "another shape",
+        "no tensor",
+        "a new key",
+        "a new list",
+    ],
 )
 @pytest.mark.filterwarnings("ignore:The features are inferred")
 def test_an_error_from_an_inferred_feature_gives_the_line_that_mends_it(
@@ -89,6 +99,17 @@ def test_the_features_that_infer_features_gave_have_that_error_too(tmp_path):
         everything(tr.TFRecordDataset(train, tr.infer_features(train, max_records=2)))
     with pytest.raises(tr.FeatureError, match=f"from other records.*{line}"):
         everything(pickle.loads(pickle.dumps(tr.TFRecordDataset(train, tr.infer_features(test)))))
+
+
+def test_a_key_that_was_seen_may_be_left_out_but_one_that_was_missed_is_an_error(tmp_path):
+    path = write(tmp_path / "data", [example(x=1, y=2), example(x=1, y=2, z=3), example(x=1, y=2)])
+    features = tr.infer_features(path, max_records=2)
+    del features["y"]
+    dataset = tr.TFRecordDataset(path, features)
+    assert plain(dataset[0]) == {"x": 1}
+    with pytest.raises(tr.FeatureError, match=r"record 1 .* the key 'z'"):
+        dataset[1]
+    assert dataset.column("x").tolist() == [1, 1, 1]
 
 
 @pytest.mark.filterwarnings("ignore:The features are inferred")

@@ -206,6 +206,8 @@ def test_parse_tensor_takes_more_axes_than_numpy_does():
         (tensor_proto(1, (-1,)), "not fully known"),
         (tensor_proto(1, (2**20, 2**20)), "far larger"),
         (tensor_proto(7, (2**40, 0)), "far larger"),
+        (tensor_proto(7, (2**16, *[1] * 30)), "far larger"),
+        (tensor_proto(1, [1] * 300), "more than 254 axes"),
         (tensor_proto(3, (1,), field(7, varint(1) + varint(2))), "2 values do not fit"),
         (tensor_proto(7, (2,), field(4, b"\1\5ab")), "cut short"),
         ("text", "takes bytes"),
@@ -214,3 +216,11 @@ def test_parse_tensor_takes_more_axes_than_numpy_does():
 def test_parse_tensor_refuses_what_is_no_tensor(data, words):
     with pytest.raises((TypeError, ValueError), match=words):
         tr.parse_tensor(data)
+
+
+def test_a_batch_of_tiny_records_cannot_imply_gigabytes(tmp_path):
+    path = write(tmp_path / "data", [example(t=tensor_proto(4, (2**25,)))] * 1000)
+    dataset = tr.TFRecordDataset(path, {"t": tr.Feature(torch.uint8, (None,), serialized=True)})
+    assert dataset[0]["t"].shape == (2**25,)
+    with pytest.raises(tr.FeatureError, match=r"record 2 .*values that are not stored"):
+        dataset.read_batch(range(1000))

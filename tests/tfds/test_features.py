@@ -36,6 +36,16 @@ def test_the_old_form_with_names_and_undeclared_keys(tmp_path, prefix):
     assert (dataset[3]["id"].dtype, dataset.class_names) == (torch.int32, {"label": ["cat", "dog"]})
 
 
+def test_there_is_a_name_for_each_class_or_none_at_all(tmp_path):
+    folder, names = folder_with(tmp_path, OLD), tmp_path / "label.labels.txt"
+    for text, expected in {b"cat\rdog\r": {"label": ["cat", "dog"]}, b"": {}}.items():
+        names.write_bytes(text)
+        assert tr.load_tfds(folder, "train").class_names == expected
+    names.write_bytes(b"cat\n")
+    with pytest.raises(ValueError, match=r"labels\.txt has 1 names.* 2 classes"):
+        tr.load_tfds(folder, "train")
+
+
 def test_the_form_in_between_which_wraps_protos(tmp_path):
     content = {"shape": {}, "dtype": "int64", "encoding": "none"}
     wrapped = [

@@ -42,7 +42,7 @@ def index_file(opener: Opener, force: bool, location: Location, report: Report) 
         if slot:
             scan = partial(scan_file, file, opener.container, slot.compression, report=report)
             index = slot.build(scan, slot.shared)
-    return opener.shard(file, index)
+    return opener.shard(file, index, report)
 
 
 class Indexed(NamedTuple):
@@ -126,7 +126,7 @@ def build_index(
     """Index each file that lacks a sound index, and return where the indexes are.
 
     They go into `index_dir`, else into `.torchrecords/` beside the data, or into the user's cache
-    if the data's folder is read-only. The format is told from the first file, except that of
+    if the data's folder is read-only. The format is told from the first files, except that of
     fixed-length files, which need an index only if they are compressed.
 
     `manifest` is a path or URL for one file that lists them all. A dataset that is given it as

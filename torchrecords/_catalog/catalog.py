@@ -1,5 +1,6 @@
 """What is known of a dataset's files without opening them."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,6 +23,11 @@ class Entry(NamedTuple):
     version: str
 
 
+def local_version(path: str) -> str:
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
 class Catalog(ABC):
     locations: Sequence[Location]
     counts: Ints  # Of records.
@@ -33,14 +39,7 @@ class Catalog(ABC):
     def local_path(self, file: int) -> str:
         return self.locations[file].address
 
-    def files(self, index_dir: Location | None, layout: str) -> list[SourceFile]:
-        entries = map(self.entry, range(len(self.locations)))
-        return [
-            SourceFile(location, index_dir, entry.records, entry.fingerprint, entry.version, layout)
-            for location, entry in zip(self.locations, entries, strict=True)
-        ]
-
-    def joined(self, index_dir: Location | None, layout: str, exact: bool) -> SourceFile | None:
+    def joined(self, index_dir: Location | None, layout: str) -> SourceFile | None:
         """As `RecordSource.joined`."""
         return None
 

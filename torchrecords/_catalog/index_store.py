@@ -85,6 +85,8 @@ class IndexSlot(Sidecar):
         with suppress(OSError, UnusableIndexError):
             local = self.fetch(place)
             index = Index.load(local.address)
+            if index.summary.compression:  # Its checkpoints hold stretches of the data.
+                self.restrict(local.address)
             is_due_a_check = thorough or place.remote or self._is_trusted
             if self._fits(index) and self._is_recent(local):
                 return index if not is_due_a_check or index.was_sound else None

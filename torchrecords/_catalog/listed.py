@@ -12,7 +12,7 @@ from .._containers.recognition import container_named
 from .._errors import printable
 from .._kernels.arrays import Ints
 from .._storage import Location, made_once
-from .catalog import Catalog, Entry
+from .catalog import Catalog, Entry, local_version
 from .manifest import Manifest
 from .opening import Opener
 from .source import SourceFile
@@ -48,16 +48,17 @@ class ListedCatalog(Catalog):
     def fingerprints(self) -> list[str]:
         return self._manifest.file.fingerprints()
 
-    def joined(self, index_dir: Location | None, layout: str, exact: bool) -> SourceFile | None:
+    def joined(self, index_dir: Location | None, layout: str) -> SourceFile | None:
         manifest = self._manifest
         digest = hashlib.sha256(manifest.file.rows.tobytes())
-        for file in range(len(manifest)) if exact else ():
+        for file in range(len(manifest)):
             if not (version := self._current_version(file)):
                 return None
             digest.update(os.fsencode(f"{version}\0"))
         records, fingerprint = int(self.counts.sum()), digest.hexdigest()[:32]
-        checksum = str(manifest.file.checksum)
-        return SourceFile(manifest.location, index_dir, records, fingerprint, checksum, layout)
+        place = manifest.location
+        version = str(manifest.file.checksum) if place.remote else local_version(place.address)
+        return SourceFile(place, index_dir, records, fingerprint, version, layout)
 
     def compressed(self) -> Ints:
         return self._manifest.file.compressed()
@@ -72,8 +73,7 @@ class ListedCatalog(Catalog):
             return self._manifest.file.version(file)
         if not self._manifest.location.remote:
             with suppress(OSError):
-                status = os.stat(self.local_path(file))
-                return f"{status.st_size} {status.st_mtime_ns}"
+                return local_version(self.local_path(file))
         return ""
 
     def _require_written_for(self, opener: Opener) -> None:

@@ -118,10 +118,12 @@ class Opener:
         if self.at_random and not self.settings.cache_dir and needs_plain_copy(compression):
             raise no_plain_copy(name, compression)
 
-    def shard(self, file: StoredFile, index: Index | None, plain: Storage | None = None) -> Shard:
+    def shard(
+        self, file: StoredFile, index: Index | None, report: Report, plain: Storage | None = None
+    ) -> Shard:
         """Ask the container what the file holds."""
         plain = plain or plain_bytes(file, index)
-        opening, fingerprint = Opening(plain, file.location), file.fingerprint
+        opening, fingerprint = Opening(plain, file.location, report=report), file.fingerprint
         if index:
             opening.sections, opening.mapped = index.sections, list(index.files)
         if not index or not index.summary.compression:
@@ -157,7 +159,7 @@ class Opener:
         plain, head = plain_bytes(file, index, meter), file.head
         plain = ready_to_read(file, plain, self.settings, needs_plain_copy(compression), report)
         file.head = head
-        return self.shard(file, index, plain)
+        return self.shard(file, index, report, plain)
 
 
 def plain_bytes(file: StoredFile, index: Index | None, meter: Meter | None = None) -> Storage:

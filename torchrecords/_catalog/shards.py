@@ -7,10 +7,12 @@ from contextlib import suppress
 from functools import partial
 
 from .._codecs.inflated import Meter
-from .._storage import run_all
-from .catalog import Catalog
+from .._storage import LocalFile, describe, run_all
+from .._storage.base import SAMPLE_BYTES
+from .catalog import Catalog, local_version
 from .damage import warn_of_damage
 from .opening import Opener, Shard
+from .source import SourceFile
 
 # Local plain files are read at random, and each such read of a closed one would open it.
 _MOST_OPEN, _MOST_OPEN_AT_RANDOM = 1024, 16_384
@@ -45,6 +47,44 @@ class OpenShards:
         closed = [file for file, shard in found.items() if shard is None]
         opened = iter(run_all([partial(self.get, file) for file in closed], self._remote))
         return [found[file] or next(opened) for file in files]
+
+    def described(self) -> list[SourceFile]:
+        """As `RecordSource.files`."""
+        files = range(len(self._catalog.counts))
+        entries = list(map(self._catalog.entry, files))
+        asks_a_store = self._remote and not all(entry.version for entry in entries)
+        versions = run_all([partial(self._version, file) for file in files], asks_a_store)
+        return [
+            SourceFile(
+                self._catalog.locations[file],
+                self._opener.settings.index_dir,
+                entry.records,
+                entry.fingerprint,
+                version,
+                self._opener.layout,
+                entry.size <= 2 * SAMPLE_BYTES,
+                partial(self._has_version, file, version),
+            )
+            for file, entry, version in zip(files, entries, versions, strict=True)
+        ]
+
+    def _version(self, file: int) -> str:
+        """Of the bytes that a read would give: an open file may have lost its name to another."""
+        if (shard := self._open.get(file)) and isinstance(shard.file, LocalFile):
+            shard.file.confirm()
+            return "{} {}".format(*shard.file.stamp)
+        location = self._catalog.locations[file]
+        if not location.remote:
+            return local_version(location.address)
+        # Every read of a remote file is held to its version. A copied manifest does not know it.
+        if version := self._catalog.entry(file).version:
+            return version
+        if location.listed_as and file not in self._versions:
+            self._versions[file] = describe(location).version
+        return self._versions.get(file, "")
+
+    def _has_version(self, file: int, version: str) -> bool:
+        return self._version(file) == version
 
     def mend(self, file: int) -> Shard:
         return self.keep(file, self.open(file, thorough=True))

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 
-from .._storage import Location, download, made_once, publishing, split_url, upload
+from .._storage import Location, download, made_once, publishing, restrict, split_url, upload
 
 BESIDE = ".torchrecords"
 
@@ -84,6 +84,11 @@ class Sidecar:
     def publishing(self, place: Location) -> AbstractContextManager[str]:
         """Yields a file to write, which then takes a local place. It is as private as the data."""
         return publishing(place, [self._data])
+
+    def restrict(self, path: str) -> None:
+        """Make one as private as local data has become since it was saved."""
+        if not self._data.remote:
+            restrict(path, [self._data])
 
     def upload(self, path: str, wanted: Location | None) -> bool:
         """Copy a local one to `wanted`, if that is in a store that will take it."""

@@ -17,8 +17,10 @@ class SourceFile(NamedTuple):
     index_dir: Location | None
     records: int
     fingerprint: str
-    version: str  # Its modification time or ETag, or "" if that would take a request to learn.
+    version: str  # The size and modification time, or the ETag, of what a read would give now.
     layout: str  # The options that decide what its records are.
+    is_all_in_fingerprint: bool = False  # It is so short that the fingerprint covers every byte.
+    is_unchanged: Callable[[], bool] = lambda: True  # Whether it still has that version.
 
 
 class RecordSource(ABC):
@@ -30,10 +32,6 @@ class RecordSource(ABC):
     @property
     @abstractmethod
     def cost(self) -> ReadCost: ...
-
-    @property
-    def has_runs(self) -> bool:
-        return self.cost.has_runs
 
     @abstractmethod
     def identity(self) -> str:
@@ -89,14 +87,11 @@ class RecordSource(ABC):
         raise NotImplementedError
 
     def files(self) -> Sequence[SourceFile]:
-        """The files in order, without opening any; or none, if columns are not to be cached."""
+        """The files in order, or none if columns are not to be cached. None is opened for this."""
         return ()
 
-    def joined(self, exact: bool) -> SourceFile | None:
-        """All the files as one, if a manifest lists them.
-
-        If `exact`, its fingerprint covers their versions, and it is None unless those are known.
-        """
+    def joined(self) -> SourceFile | None:
+        """All the files as one, if a manifest lists them and their versions take no request."""
         return None
 
     def inflates_in_vain(self) -> bool:

@@ -98,7 +98,7 @@ class RecordTable(RecordSource):
 
     @property
     def schema(self) -> Any:
-        return self.shard(0).contents.schema
+        return self.shard(int((self.counts > 0).argmax())).contents.schema
 
     @property
     def notes(self) -> frozenset[str]:
@@ -167,10 +167,10 @@ class RecordTable(RecordSource):
         return narrower
 
     def files(self) -> list[SourceFile]:
-        return self._catalog.files(self._opener.settings.index_dir, self._opener.layout)
+        return self._shards.described()
 
-    def joined(self, exact: bool) -> SourceFile | None:
-        return self._catalog.joined(self._opener.settings.index_dir, self._opener.layout, exact)
+    def joined(self) -> SourceFile | None:
+        return self._catalog.joined(self._opener.settings.index_dir, self._opener.layout)
 
     def inflates_in_vain(self) -> bool:
         wasted = self.meter.inflated > _LARGE + 4 * self.meter.asked

@@ -1,8 +1,9 @@
 """Files that are one record each."""
 
+import copy
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from .._containers.records import Place, Records
 from .._kernels import split_bytes
 from .._kernels.arrays import Allocator, Array, Ints, new_buffer, offsets_of
+from .._platform import with_forward_slashes
 from .._storage import (
     Location,
     StorageOptions,
@@ -22,6 +24,8 @@ from .._storage import (
     run_all,
 )
 from .source import ReadCost, RecordSource, describe_files
+
+PATH, DATA = "path", "data"
 
 
 class WholeFiles(RecordSource):
@@ -38,9 +42,10 @@ class WholeFiles(RecordSource):
         self._text = hold(np.frombuffer(bytearray().join(encoded), np.uint8))
         self._offsets = hold(offsets_of(np.array([len(path) for path in encoded], np.int64)))
         self._directory, self._options = os.getcwd(), options
+        self._keys: Hashable = None  # With any, a record starts with its path and a zero byte.
         self._remote = any(map(is_url, paths))
         # A stat of each of a million files is too slow, so their names identify them.
-        names = list(map(public_name, paths)) if self._remote else paths
+        names = list(map(public_name if self._remote else with_forward_slashes, paths))
         shared = len(_common_folder(names))
         digest = hashlib.sha256()
         for name in names:
@@ -55,6 +60,8 @@ class WholeFiles(RecordSource):
 
     @made_once
     def cost(self) -> ReadCost:
+        if self._keys == (PATH,):
+            return ReadCost(len(self._text) / len(self) + 1, has_runs=False)
         sample = self._locations(np.unique(np.linspace(0, len(self) - 1, 16).astype(np.int64)))
         sizes = run_all([partial(_size, location) for location in sample], self._remote)
         # Remote or not, no order makes the reads longer.
@@ -64,8 +71,22 @@ class WholeFiles(RecordSource):
         return self._identity
 
     def read(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
-        jobs = [partial(read_whole, location) for location in self._locations(numbers)]
-        return Records.of(run_all(jobs, self._remote))
+        locations = self._locations(numbers)
+        contents = [b""] * len(locations)
+        if self._keys != (PATH,):
+            contents = run_all([partial(read_whole, at) for at in locations], self._remote)
+        if self._keys is None:
+            return Records.of(contents)
+        pairs = zip(locations, contents, strict=True)
+        return Records.of([b"\0".join((os.fsencode(at.name), data)) for at, data in pairs])
+
+    def only(self, keys: Hashable) -> "WholeFiles":
+        if keys == self._keys:
+            return self
+        twin = copy.copy(self)
+        vars(twin).update(_keys=keys)
+        vars(twin).pop("cost", None)
+        return twin
 
     def sizes(self, numbers: Ints) -> Ints:
         return np.full(len(numbers), int(self.cost.record_bytes))

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
-from .._storage import Location
-from .._tfds.folder import Folder, tree_of
+from .._storage import Location, is_folder
+from .._tfds.folder import Folder
 from .._tfds.schema import Leaf
 from .common import say, say_table
 
@@ -15,7 +15,7 @@ def find(arguments: Namespace) -> Folder | None:
         return None
     place = Location.of(arguments.files[0], arguments.storage_options)
     try:
-        return Folder(place) if tree_of(place).kind(place.address) == "directory" else None
+        return Folder(place) if is_folder(place) else None
     except FileNotFoundError:
         return None
 

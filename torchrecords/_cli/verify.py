@@ -98,7 +98,7 @@ def _examine(opener: Opener, file: StoredFile, report: Report) -> _Verdict:
             write_index(out, summary, spools)
             out.flush()
             index = Index(map_file(out.fileno(), out.tell()))
-    shard = opener.shard(file, index)
+    shard = opener.shard(file, index, report)
     fault = shard.contents.fault
     if fault and fault.kind is FaultKind.OTHER_FORMAT:
         return _Verdict(file.name, 0, [], fault)

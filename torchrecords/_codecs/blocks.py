@@ -4,6 +4,7 @@ Bad data raises ValueError. No size that a block states is allocated unless it c
 """
 
 import threading
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +15,8 @@ from .._kernels.arrays import Buffer, Bytes, Ints, new_buffer
 # The most that one stored byte can stand for.
 _SNAPPY_GROWTH, _LZ4_GROWTH = 22, 255
 
+LARGEST_WINDOW = 1 << 30
+
 _per_thread = threading.local()
 
 
@@ -22,8 +25,8 @@ def library(module: str, codec: str) -> Any:
         return import_module(module)
     except ImportError:
         raise ImportError(
-            f"{codec} data needs the package {module}. Install torchrecords with its [codecs] "
-            "extra."
+            f"{codec} data needs the package {module}. Install the [codecs] extra: "
+            'pip install "path/to/torchrecords[codecs]"'
         ) from None
 
 
@@ -64,11 +67,20 @@ def zstandard_blocks(buffer: Bytes, frames: Ints) -> Bytes:
     if not len(frames):
         return new_buffer(0)
     if not hasattr(_per_thread, "zstandard"):
-        _per_thread.zstandard = zstd.ZstdDecompressor()
-    stored, sizes = zstd.BufferWithSegments(buffer, frames[:, :2].tobytes()), frames[:, 2].tobytes()
-    try:
-        # On this thread alone: starting others for one batch costs as much as they save.
-        plain = _per_thread.zstandard.multi_decompress_to_buffer(stored, sizes)
-    except zstd.ZstdError as error:
-        raise ValueError(str(error)) from None
-    return np.frombuffer(bytearray().join(plain), np.uint8)
+        _per_thread.zstandard = zstd.ZstdDecompressor(max_window_size=LARGEST_WINDOW)
+    context = _per_thread.zstandard
+    if "multi_decompress_to_buffer" in zstd.backend_features:  # Not if it links the system's zstd.
+        stored = zstd.BufferWithSegments(buffer, frames[:, :2].tobytes())
+        with suppress(zstd.ZstdError):  # It also refuses windows of more than 128 MiB.
+            # On this thread alone: starting others for one batch costs as much as they save.
+            plain = context.multi_decompress_to_buffer(stored, frames[:, 2].tobytes())
+            return np.frombuffer(bytearray().join(plain), np.uint8)
+    pieces = []
+    for start, size, decoded in frames.tolist():
+        try:
+            pieces.append(context.stream_reader(buffer[start : start + size]).read(decoded + 1))
+        except zstd.ZstdError as error:
+            raise ValueError(str(error)) from None
+        if len(pieces[-1]) != decoded:
+            raise ValueError(f"a block does not have its {decoded:,} bytes")
+    return np.frombuffer(bytearray().join(pieces), np.uint8)

@@ -11,13 +11,12 @@ from typing import Any
 from .._kernels.arrays import Buffer, Bytes
 from .._kernels.frames import FRAMING, MAX_RECORD
 from .._storage.base import Storage
-from .blocks import library, lz4_block, snappy_block
+from .blocks import LARGEST_WINDOW, library, lz4_block, snappy_block
 
 _FEED, _PIECE = 64 << 10, 256 << 10
 # zstandard's output cannot be limited, and a stored byte can stand for 32,768.
 _ZSTD_FEED = 2 << 10
 _LONGEST_REMOTE_FETCH = 8 << 20
-_LARGEST_WINDOW = 1 << 30
 _LARGEST_BLOCK = MAX_RECORD + FRAMING  # TensorFlow gives a long record a block of its own.
 
 
@@ -82,7 +81,7 @@ def _block(stored: Input, decode: Callable[[Buffer, int], Bytes], most: int) -> 
 
 def zstandard(stored: Input) -> Iterator[Buffer]:
     zstd = library("zstandard", "Zstandard")
-    context = zstd.ZstdDecompressor(max_window_size=_LARGEST_WINDOW)
+    context = zstd.ZstdDecompressor(max_window_size=LARGEST_WINDOW)
     while stored.left:
         stored.stream_start = stored.offset
         decoder = context.decompressobj()
@@ -104,7 +103,7 @@ def xz(stored: Input) -> Iterator[Buffer]:
     while stored.left:
         if rest := bytes(stored.take_some(_FEED)).lstrip(b"\0"):  # Zeros may follow any stream.
             stored.offset -= len(rest)
-            decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _LARGEST_WINDOW)
+            decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, LARGEST_WINDOW)
             yield from _stream(stored, decoder, lzma.LZMAError)
 
 

@@ -66,7 +66,7 @@ class ArrayRecordContainer(Container):
         _require_supported(plain.name, footer)
         sound = np.ones(len(footer.counts), bool)
         if self.skip_damage:
-            sound[list(_damaged_chunks(plain, footer))] = False
+            sound[list(_damaged_chunks(plain, footer, file.report))] = False
         return _contents(footer, sound)
 
     def other_damage(self, file: OpenFile) -> list[Damage]:
@@ -163,12 +163,15 @@ def _contents(footer: Footer, sound: Array) -> Contents:
     return Contents(directory.records, directory, damage=[Damage(*pair) for pair in damaged])
 
 
-def _damaged_chunks(file: Storage, footer: Footer) -> Iterator[int]:
+def _damaged_chunks(
+    file: Storage, footer: Footer, report: Callable[[float], None]
+) -> Iterator[int]:
     """Indices of the chunks that fail a hash or do not decode."""
     edges = np.append(footer.offsets, footer.offset)
     weights = np.cumsum(np.diff(edges) + footer.decoded_sizes)
     for first, stop in pairwise(runs_of(weights // _CHECKED_AT_ONCE).tolist()):
         offsets, start = edges[first:stop], int(edges[first])
+        report(start / file.size)
         data = np.frombuffer(bytearray(file.read(start, int(edges[stop]) - start)), np.uint8)
         stored = Records(data, offsets - start, np.diff(edges[first : stop + 1]))
         chunks = Chunks.unwrap(stored, offsets)

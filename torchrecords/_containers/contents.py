@@ -53,6 +53,8 @@ class Opening:
     sections: Mapping[str, Bytes] = field(default_factory=dict)  # Those of its index.
     open_companion: Callable[[], MappedFile] | None = None
     companion_name: str = ""
+    # A long check tells this which fraction is done. It raises once the work should stop.
+    report: Callable[[float], None] = lambda fraction: None
     mapped: list[MappedFile] = field(default_factory=list)  # What the directory may point into.
 
     @property

@@ -1,6 +1,10 @@
-"""Checking every record of a TFRecord file, and finding the sound ones around any damage."""
+"""Checking every record of a TFRecord file, and finding the sound ones around any damage.
+
+However the file is damaged, it is read about once and the work is in proportion to its size.
+"""
 
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from itertools import islice
 
 import numpy as np
@@ -11,30 +15,34 @@ from .._kernels.crc import crc32c, mask
 from .._kernels.frames import FOOTER, FRAMING, HEADER, MAX_RECORD, stated_length
 from .scanned import Findings, Scannable
 
-_CHUNK = 1 << 20
-_SEARCH_CHUNK = 64 << 10
+_BLOCK = 1 << 20
+_SHORTEST_STEP = 4 << 10  # After damage. Steps double while the records are sound.
 # How far past a bad length to look for proof of where its record ends.
 _LOOK_AHEAD_HEADERS, _LOOK_AHEAD_BYTES = 1000, 16 << 20
+# Checks that may be in vain are paid from an allowance, in bytes, which grows with the position.
+_ALLOWANCE_AT_FIRST, _ALLOWANCE_PER_BYTE, _COST_OF_A_HEADER = 256 << 20, 64, 16 << 10
 
 
-def salvage(storage: Scannable, found: Findings) -> None:
+def salvage(plain: Scannable, found: Findings) -> None:
     """Cover the file from start to end with runs of sound records and damaged records."""
-    starts = np.empty(_CHUNK // FRAMING + 1, np.int64)
-    position = 0
-    while position < storage.size:
-        data = storage.read(position, _CHUNK)
+    file, starts = _Salvaged(plain), np.empty(_BLOCK // FRAMING + 1, np.int64)
+    position, step = 0, _BLOCK
+    while position < file.size:
+        data = file.read(position, step)
         count, stop = walk_frames(data, starts)
         edges = np.append(starts[:count], stop)
         edges = edges[edges <= len(data)]
         if sound := _count_sound(data, edges):
             found.records(edges[:sound] + position, edges[1 : sound + 1] + position)
             position += int(edges[sound])
+            step = min(2 * step, _BLOCK) if sound == len(edges) - 1 else _SHORTEST_STEP
             continue
-        end = _stated_end(storage, position)
-        if end and end <= storage.size and _payload_matches(storage, position, end):
-            found.records(np.array([position]), np.array([end]))  # It is longer than a chunk.
+        end = file.stated_end(position)
+        if end and end <= file.size and file.payload_matches(position, end):
+            found.records(np.array([position]), np.array([end]))  # It is longer than a step.
+            step = min(2 * step, _BLOCK)
         else:
-            end = _end_of_damage(storage, position, end)
+            end, step = file.end_of_damage(position, end), _SHORTEST_STEP
             found.damage(position, end)
         position = end
 
@@ -48,50 +56,77 @@ def _count_sound(data: bytes, edges: Ints) -> int:
     return next(i for i in range(count) if crc32c(frames[edges[i] : edges[i + 1]]))
 
 
-def _stated_end(storage: Scannable, start: int) -> int | None:
-    length = stated_length(storage.read(start, HEADER.size))
-    return None if length is None or length > MAX_RECORD else start + FRAMING + length
+def _read_block(plain: Scannable, number: int) -> bytes:
+    return plain.read(number * _BLOCK, _BLOCK)
 
 
-def _crc_between(storage: Scannable, start: int, end: int, crc: int = 0) -> int:
-    for offset in range(start, end, _CHUNK):
-        crc = crc32c(storage.read(offset, min(_CHUNK, end - offset)), crc)
-    return crc
+class _Salvaged:
+    """The file, of which the blocks within the look-ahead stay in memory."""
 
+    def __init__(self, plain: Scannable) -> None:
+        self.size, self._wasted = plain.size, 0
+        self._block = lru_cache(_LOOK_AHEAD_BYTES // _BLOCK + 4)(partial(_read_block, plain))
 
-def _is_footer(storage: Scannable, offset: int, crc: int) -> bool:
-    return storage.read(offset, FOOTER.size) == FOOTER.pack(mask(crc))
+    def read(self, offset: int, size: int) -> bytes:
+        end = min(offset + size, self.size)
+        firsts = range(offset - offset % _BLOCK, end, _BLOCK)
+        return b"".join(self._block(at // _BLOCK)[max(0, offset - at) : end - at] for at in firsts)
 
+    def stated_end(self, start: int) -> int | None:
+        length = stated_length(self.read(start, HEADER.size))
+        return None if length is None or length > MAX_RECORD else start + FRAMING + length
 
-def _payload_matches(storage: Scannable, start: int, end: int) -> bool:
-    footer = end - FOOTER.size
-    return _is_footer(storage, footer, _crc_between(storage, start + HEADER.size, footer))
+    def payload_matches(self, start: int, end: int) -> bool:
+        """Where a record seems to follow, a mismatch skips to it, so no byte is checked twice."""
+        if end - start > _BLOCK and not self._has_allowance(start) and not self._is_boundary(end):
+            return False
+        footer = end - FOOTER.size
+        if self._is_footer(footer, self._crc_between(start + HEADER.size, footer)):
+            return True
+        self._wasted += end - start
+        return False
 
+    def end_of_damage(self, start: int, stated_end: int | None) -> int:
+        """Where the damaged record at `start` ends.
 
-def _end_of_damage(storage: Scannable, start: int, stated_end: int | None) -> int:
-    """Where the damaged record at `start` ends.
+        A payload may itself hold framed records, which must not be taken for the file's own. So the
+        next sound header is the last resort, after the record's length and its payload's CRC.
+        """
+        if stated_end and self._is_boundary(stated_end):
+            return min(stated_end, self.size)
+        crc, done = 0, start + HEADER.size
+        most = _LOOK_AHEAD_HEADERS if self._has_allowance(start) else 0
+        reach = min(self.size, start + _LOOK_AHEAD_BYTES)
+        for end in islice(self._headers(start + FRAMING, reach), most):
+            crc, done = self._crc_between(done, end - FOOTER.size, crc), end - FOOTER.size
+            if self._is_footer(done, crc):
+                return end
+            self._wasted += _COST_OF_A_HEADER
+        self._wasted += done - start
+        return next(self._headers(start + 1, self.size))
 
-    A payload may itself hold framed records, which must not be taken for the file's own. So the
-    next sound header is the last resort, after the record's length and its payload's CRC.
-    """
-    if stated_end and (stated_end >= storage.size or _stated_end(storage, stated_end)):
-        return min(stated_end, storage.size)
-    crc, done = 0, start + HEADER.size
-    reach = min(storage.size, start + _LOOK_AHEAD_BYTES)
-    for end in islice(_headers(storage, start + FRAMING, reach), _LOOK_AHEAD_HEADERS):
-        crc, done = _crc_between(storage, done, end - FOOTER.size, crc), end - FOOTER.size
-        if _is_footer(storage, done, crc):
-            return end
-    return next(_headers(storage, start + 1, storage.size))
+    def _has_allowance(self, position: int) -> bool:
+        return self._wasted < _ALLOWANCE_AT_FIRST + _ALLOWANCE_PER_BYTE * position
 
+    def _is_boundary(self, offset: int) -> bool:
+        return offset >= self.size or self.stated_end(offset) is not None
 
-def _headers(storage: Scannable, position: int, reach: int) -> Iterator[int]:
-    """Each sound header from `position` to about `reach`, then the end if that is `reach`."""
-    for offset in range(position, reach, _SEARCH_CHUNK):
-        data = memoryview(storage.read(offset, _SEARCH_CHUNK + HEADER.size - 1))
-        at = 0
-        while (found := find_header(data[at:])) >= 0:
-            yield offset + at + found
-            at += found + 1
-    if position <= reach == storage.size:
-        yield storage.size
+    def _crc_between(self, start: int, end: int, crc: int = 0) -> int:
+        for offset in range(start, end, _BLOCK):
+            crc = crc32c(self.read(offset, min(_BLOCK, end - offset)), crc)
+        return crc
+
+    def _is_footer(self, offset: int, crc: int) -> bool:
+        return self.read(offset, FOOTER.size) == FOOTER.pack(mask(crc))
+
+    def _headers(self, position: int, reach: int) -> Iterator[int]:
+        """Each sound header from `position` to about `reach`, then the end if that is `reach`."""
+        stretch = 16 * _SHORTEST_STEP
+        for offset in range(position, reach, stretch):
+            data = memoryview(self.read(offset, stretch + HEADER.size - 1))
+            at = 0
+            while (found := find_header(data[at:])) >= 0:
+                yield offset + at + found
+                at += found + 1
+        if position <= reach == self.size:
+            yield self.size

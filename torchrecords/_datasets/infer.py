@@ -30,6 +30,10 @@ class _Inferred(dict[str, Feature]):
 
     found: Survey | None = None  # Of Examples.
     guesses: dict[str, Guess] | None = None  # What another format's schema gave.
+    identity = ""  # Of the records, if all of them were looked at.
+
+    def covers(self, source: RecordSource) -> bool:
+        return self.identity == source.identity()
 
 
 def infer_features(
@@ -64,6 +68,8 @@ def infer_features(
         )
     features = _Inferred(_features(found, CONTEXT, ()))
     features.found = found
+    if found.looked_at == found.total:
+        features.identity = table.identity()
     return features
 
 
@@ -88,7 +94,7 @@ def example_decoder(
     automatic = [section for section, value in given.items() if value == "auto"]
     if not automatic:
         decoder = ExampleDecoder(chosen[CONTEXT], chosen[FEATURE_LISTS])
-        if isinstance(features, _Inferred) and features.found:
+        if isinstance(features, _Inferred) and features.found and not features.covers(source):
             return GuessingDecoder(decoder, features.found, [CONTEXT])
         return decoder
     found = _surveyed(source, None, stacklevel=4)
@@ -112,8 +118,8 @@ def _surveyed(source: RecordSource, most: int | None, stacklevel: int) -> Survey
     if most is None and found.looked_at < found.total:
         warnings.warn(
             f"The features are inferred from a sample of {found.looked_at:,} of {found.total:,} "
-            "records, so a rare key or length may be missed. To look at all, pass features="
-            f"infer_features(files, max_records={found.total}).",
+            "records. A record with another key or length will be an error. To look at all, pass "
+            f"features=infer_features(files, max_records={found.total}).",
             stacklevel=stacklevel,
         )
     return found

@@ -122,10 +122,10 @@ class Position:
     def restore(self, serialized: bytes) -> None:
         try:
             state = json.loads(serialized)
-            version, data = state["version"], state["data"]
-            place = [integer(name, state[name]) for name in ("file", "record", "produced")]
+            version, data = integer("version", state["version"]), state["data"]
+            file, record, produced = (integer(n, state[n]) for n in ("file", "record", "produced"))
             size = integer("size", state["size"]) if "size" in state else None
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, RecursionError):
             raise ValueError(
                 "This is no reader's state: pass what serialize_state() gave."
             ) from None
@@ -134,12 +134,25 @@ class Position:
                 f"The state has version {version!r}, and this release reads version "
                 f"{_STATE_VERSION}. Upgrade torchrecords."
             )
-        if data != (own := self._identity(self._stored(place[0], size))):
+        stored = self._stored(file, size)
+        if data != (own := self._identity(stored)):
             raise ValueError(
                 f"The state is from other files or options: their fingerprint is {data!r}, and "
                 f"this reader's is {own!r}. Open the same files in the same order."
             )
-        self.move_to(*place)
+        if size not in (None, stored.size) or not self._can_be_reached(file, record, produced):
+            raise ValueError(
+                f"The state is damaged: no reader of these files is at record {record:,} of file "
+                f"{file:,} after {produced:,} records. Pass what serialize_state() gave."
+            )
+        self.move_to(file, record, produced)
+
+    def _can_be_reached(self, file: int, record: int, produced: int) -> bool:
+        if file > len(self.locations) or produced < record or (file == 0 and produced > record):
+            return False
+        if file == len(self.locations) or not record:
+            return not record
+        return record <= _File(self.locations[file], self.opener).count
 
     def _stored(self, file: int, size: int | None = None) -> StoredFile:
         """One that has grown past `size` is opened as it was then."""

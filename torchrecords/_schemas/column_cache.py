@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,12 +15,13 @@ from .._containers.records import Records
 from .._errors import RowError
 from .._kernels.arrays import Array, Ints, distinct, narrowed, offsets_of, rows_by_value
 from .._storage import MappedFile, OverwrittenError, reading
+from .column_arrays import arrays_of, column_in
 from .column_joined import CANNOT_SAVE, JoinedColumn
-from .columns import Varying, concatenate, interleave, take
+from .columns import Varying, concatenate, interleave, is_numeric, take
 from .decoder import Decoder, Path, StoredKey
 from .lookup import InMemory, Lookup, Query
 from .paths import find
-from .stored_columns import Arrays, as_declared, in_pieces, measure_stored, stored_recipe
+from .stored_columns import as_declared, in_pieces, measure_stored, stored_recipe
 
 _T = TypeVar("_T")
 
@@ -49,9 +51,9 @@ def _recipe(decoder: Decoder, path: Path, query: Query) -> str | None:
 
 def _by_file(measure: "_Measure", recipe: str | None, stored: StoredKey | None) -> Lookup:
     source = measure.source
-    if recipe is None or not len(source) or not source.files():
+    if recipe is None or not len(source) or not (files := source.files()):
         return InMemory(measure(range(len(source)), unwatched))
-    return _Cached(measure, recipe, stored)
+    return _Cached(measure, files, recipe, stored)
 
 
 def share_column(
@@ -74,9 +76,9 @@ def share_column(
         )
 
     def build(file: SourceFile, numbers: range, report: Report) -> None:
-        slot = ColumnSlot(file, recipe, lengths)
+        slot = ColumnSlot(file, recipe)
         is_due = force or not slot.find_shared()
-        if is_due and not slot.save(_arrays_of(measure(numbers, report)), beside=True):
+        if is_due and not slot.save(arrays_of(measure(numbers, report)), beside=True):
             raise OSError(CANNOT_SAVE)
 
     _for_each(source.files(), build, workers)
@@ -88,7 +90,7 @@ def build_stored_column(
     """Save it where others will find it. Returns whether any record has the key."""
 
     def build(file: SourceFile, numbers: range, report: Report) -> bool:
-        slot = ColumnSlot(file, stored_recipe(key, lengths), lengths)
+        slot = ColumnSlot(file, stored_recipe(key, lengths))
         saved = None if force else slot.find_shared()
         if saved is None:
             saved = slot.save(measure_stored(source, numbers, key, lengths, report), beside=True)
@@ -150,16 +152,23 @@ class _Part(NamedTuple):
     unit: int = 1  # What to divide it by.
     mapped: MappedFile | None = None
 
-    def copy_of(self, rows: Ints | slice) -> Any:
+    def copy_of(self, rows: Ints | range) -> Any:
         with reading([self.mapped] if self.mapped else []):
-            found = self.column[rows].copy() if isinstance(rows, slice) else take(self.column, rows)
+            if isinstance(rows, range) and is_numeric(self.column):
+                found = self.column[rows.start : rows.stop].copy()
+            else:
+                found = take(
+                    self.column,
+                    np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows,
+                )
         return found if self.unit == 1 else found.astype(np.int64) // self.unit
 
 
 class _Cached(Lookup):
-    def __init__(self, measure: _Measure, recipe: str, stored: StoredKey | None) -> None:
+    def __init__(
+        self, measure: _Measure, files: Sequence[SourceFile], recipe: str, stored: StoredKey | None
+    ) -> None:
         self._measure, self._recipe, self._stored = measure, recipe, stored
-        files = measure.source.files()
         self._firsts = offsets_of(np.array([file.records for file in files], np.int64))
         self._files: Sequence[SourceFile] | None = files
         self._parts = dict(enumerate(_for_each(files, self._open)))
@@ -176,18 +185,22 @@ class _Cached(Lookup):
         return interleave(found, [rows for _, rows in groups])  # type: ignore[misc]
 
     def between(self, start: int, stop: int) -> Any:
-        if self._measure.query.steps or start == stop:
+        if start == stop:
             return super().between(start, stop)
         first, last = np.searchsorted(self._firsts, [start, stop - 1], "right") - 1
-        offsets = enumerate(self._firsts[first : last + 1].tolist(), first)
-        found = [self._read(file, slice(max(0, start - at), stop - at)) for file, at in offsets]
-        return found[0] if len(found) == 1 else np.concatenate(found)
+        spans = enumerate(pairwise(self._firsts[first : last + 2].tolist()), first)
+        found = [
+            self._read(file, range(max(start, at) - at, min(stop, end) - at))
+            for file, (at, end) in spans
+        ]
+        return found[0] if len(found) == 1 else concatenate(found)
 
     def renew(self, numbers: Ints) -> None:
+        self._files = None  # Their versions may have changed too.
         for file in distinct(np.searchsorted(self._firsts, numbers, "right") - 1).tolist():
             self._build(*self._job(file))
 
-    def _read(self, file: int, rows: Ints | slice) -> Any:
+    def _read(self, file: int, rows: Ints | range) -> Any:
         if file in self._parts:
             try:
                 return self._parts[file].copy_of(rows)
@@ -201,11 +214,11 @@ class _Cached(Lookup):
         return files[file], range(*self._firsts[file : file + 2].tolist()), unwatched
 
     def _open(self, file: SourceFile, numbers: range, report: Report) -> _Part:
-        if saved := self._slot(file).find(beside=not self._stored):
+        if saved := ColumnSlot(file, self._recipe).find(beside=not self._stored):
             return _part_in(saved)
         if self._stored:
             lengths = self._measure.query.lengths
-            slot = ColumnSlot(file, stored_recipe(self._stored.key, lengths), lengths)
+            slot = ColumnSlot(file, stored_recipe(self._stored.key, lengths))
             if saved := slot.find(beside=True):
                 with reading([saved.file]):
                     declared = as_declared(saved.arrays, self._stored, lengths)
@@ -214,22 +227,10 @@ class _Cached(Lookup):
         return self._build(file, numbers, report)
 
     def _build(self, file: SourceFile, numbers: range, report: Report) -> _Part:
-        slot = self._slot(file)  # First, as it notes the version that is about to be read.
         column = self._measure(numbers, report)
-        saved = slot.save(_arrays_of(column), beside=False)
+        saved = ColumnSlot(file, self._recipe).save(arrays_of(column), beside=False)
         return _part_in(saved) if saved else _Part(column)
-
-    def _slot(self, file: SourceFile) -> ColumnSlot:
-        query = self._measure.query
-        return ColumnSlot(file, self._recipe, holds_lengths=query.lengths and not query.steps)
-
-
-def _arrays_of(column: Any) -> Arrays:
-    if isinstance(column, Varying):
-        return {"values": np.asarray(column.values), "offsets": column.offsets}
-    return {"values": column}
 
 
 def _part_in(saved: Saved) -> _Part:
-    values, offsets = saved.arrays["values"], saved.arrays.get("offsets")
-    return _Part(values if offsets is None else Varying(values, offsets), 1, saved.file)
+    return _Part(column_in(saved.arrays), 1, saved.file)

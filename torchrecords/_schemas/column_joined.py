@@ -11,23 +11,27 @@ from .._catalog.source import RecordSource, SourceFile
 from .._errors import FeatureError
 from .._kernels.arrays import Array, Ints, offsets_of
 from .._storage import MappedFile, OverwrittenError, made_once, reading
+from .column_arrays import Arrays
 from .decoder import StoredKey
 from .lookup import Lookup
-from .stored_columns import Arrays, as_declared, stored_recipe
+from .stored_columns import as_declared, stored_recipe
 
-CANNOT_SAVE = "The column cannot be saved. Pass --index-dir a folder with room."
+CANNOT_SAVE = (
+    "The column cannot be saved. Pass --index-dir a folder with room or, if a file is being "
+    "written, let that finish."
+)
 
 
 def join_stored_column(source: RecordSource, key: bytes, lengths: bool) -> None:
     """Put together what `build_stored_column` saved, if the source has a manifest."""
-    whole = source.joined(exact=not lengths)
+    whole = source.joined()
     if whole is None:
         return
     recipe, files = stored_recipe(key, lengths), source.files()
     firsts = offsets_of(np.array([file.records for file in files], np.int64)).tolist()
     joined: Arrays = {}
     for file, first in zip(files, firsts, strict=False):
-        if not (saved := ColumnSlot(file, recipe, lengths).find(beside=True)):
+        if not (saved := ColumnSlot(file, recipe).find(beside=True)):
             raise OSError(f"{file.location.name} changed while its column was built. Try again.")
         with reading([saved.file]):
             for name, array in saved.arrays.items():
@@ -42,7 +46,7 @@ def join_stored_column(source: RecordSource, key: bytes, lengths: bool) -> None:
                 widest = np.promote_types(joined[name].dtype, array.dtype)
                 joined[name] = joined[name].astype(widest, copy=False)
                 joined[name][first : first + file.records] = array
-    if not ColumnSlot(whole, recipe, lengths).save(joined, beside=True):
+    if not ColumnSlot(whole, recipe).save(joined, beside=True):
         raise OSError(CANNOT_SAVE)
 
 
@@ -81,7 +85,7 @@ class JoinedColumn(Lookup):
 
     def renew(self, numbers: Ints) -> None:
         """Making it again would read every file. So leave a note not to use it, and mend these."""
-        if whole := self._source.joined(exact=not self._lengths):
+        if whole := self._source.joined():
             self._note(whole).save({}, beside=False)
         self._by_file.renew(numbers)
 
@@ -95,8 +99,8 @@ class JoinedColumn(Lookup):
 
     @made_once
     def _found(self) -> _Found | None:
-        whole = self._source.joined(exact=not self._lengths)
-        saved = whole and ColumnSlot(whole, self._recipe, self._lengths).find(beside=True)
+        whole = self._source.joined()
+        saved = whole and ColumnSlot(whole, self._recipe).find(beside=True)
         if whole and saved and not self._note(whole).find(beside=False):
             with suppress(OverwrittenError), reading([saved.file]):
                 declared = as_declared(saved.arrays, self._stored, self._lengths)
@@ -109,4 +113,4 @@ class JoinedColumn(Lookup):
 
     def _note(self, whole: SourceFile) -> ColumnSlot:
         in_the_cache = whole._replace(index_dir=None)
-        return ColumnSlot(in_the_cache, f"outdated {self._recipe}", holds_lengths=False)
+        return ColumnSlot(in_the_cache, f"outdated {self._recipe}")

@@ -1,7 +1,7 @@
 """What turns a batch of records into columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from .._containers.records import Records
@@ -29,6 +29,10 @@ class Decoder(ABC):
 
     def only(self, path: Path) -> "Decoder":
         """A decoder that gives the value at `path`, and as little else as it can."""
+        return self
+
+    def under(self, names: Sequence[str]) -> "Decoder":
+        """A decoder that gives the values under these names, and as little else as it can."""
         return self
 
     def holds(self, records: Records, path: Path) -> bool:

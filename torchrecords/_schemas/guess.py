@@ -8,12 +8,13 @@ import numpy as np
 
 from .._containers.records import Records
 from .._errors import RowError
-from .._kernels.examples import CONTEXT, FEATURE_LISTS
+from .._kernels import find_keys
+from .._kernels.examples import CONTEXT, FEATURE_LISTS, NO_KIND
 from .columns import Column
 from .decoder import Decoder, Path, StoredKey
 from .dtypes import KIND_NAMES
 from .shapes import Shape
-from .survey import Sightings, Survey
+from .survey import Sightings, Survey, key_bytes
 
 ARGUMENTS = {CONTEXT: "features", FEATURE_LISTS: "sequence_features"}
 _SUFFIXES = {CONTEXT: "_context", FEATURE_LISTS: "_list"}
@@ -84,16 +85,24 @@ def _tensor(layouts: set[tuple[str, Shape]], always: bool) -> Guess | None:
 
 
 class GuessingDecoder(Decoder):
-    """When a record that was not looked at breaks a guess, the error says what would fit."""
+    """For records that inference did not look at. One that breaks a guess is an error.
 
-    def __init__(self, decoder: Decoder, found: Survey, sections: Collection[int]) -> None:
+    So is one with a key that inference missed, unless the decoder gives only part of each record.
+    The error says which features would fit.
+    """
+
+    def __init__(
+        self, decoder: Decoder, found: Survey, sections: Collection[int], is_whole: bool = True
+    ) -> None:
         self._decoder, self._found, self._sections = decoder, found, sections
+        self._seen = {(section, key_bytes(name)) for section, name in found.keys}
+        self._is_whole = is_whole
 
     def __repr__(self) -> str:
         return repr(self._decoder)
 
     def only(self, path: Path) -> Decoder:
-        return GuessingDecoder(self._decoder.only(path), self._found, self._sections)
+        return GuessingDecoder(self._decoder.only(path), self._found, self._sections, False)
 
     def holds(self, records: Records, path: Path) -> bool:
         return self._decoder.holds(records, path)
@@ -109,7 +118,10 @@ class GuessingDecoder(Decoder):
 
     def __call__(self, records: Records) -> Column:
         try:
-            return self._decoder(records)
+            columns = self._decoder(records)
+            if self._is_whole:
+                self._refuse_missed_keys(records)
+            return columns
         except RowError as error:
             changes = self._changes(records, error.row)
             if not changes:
@@ -122,6 +134,12 @@ class GuessingDecoder(Decoder):
                 f"`torchrecords info` prints, but {'; '.join(changes)}",
                 error.kind,
             ) from None
+
+    def _refuse_missed_keys(self, records: Records) -> None:
+        found = find_keys(records.buffer, records.starts, records.sizes)
+        for (section, key, kind), row in () if isinstance(found, int) else found.items():
+            if (section, key) not in self._seen and section in self._sections and kind != NO_KIND:
+                raise RowError(row, f"it has the key {key.decode(errors='replace')!r} too.")
 
     def _changes(self, records: Records, row: int) -> list[str]:
         wider = deepcopy(self._found)
@@ -136,5 +154,5 @@ class GuessingDecoder(Decoder):
             else f"leave {name!r} out of {ARGUMENTS[section]}=, as its type varies"
             for section in self._sections
             for name, guess in after[section].items()
-            if before[section].get(name, guess) != guess
+            if name not in before[section] or before[section][name] != guess
         ]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.arrays import Array, Ints
-from .columns import Column, Deferred, Varying, between, is_numeric, resolved, take
+from .columns import Column, Varying, between, is_numeric, resolved, take
 from .dtypes import BFLOAT16
 from .paths import as_varying, find, lengths_of, name_of
 
@@ -29,18 +29,25 @@ class Query:
         assert varying is not None  # Spans ask only for what they can cut.
         return Varying(self._of_each(varying.values), varying.offsets)
 
-    def _of_each(self, column: Column) -> Array:
-        if self.lengths:
-            return lengths_of(column)
-        values: Array = resolved(column) if isinstance(column, Deferred) else column  # type: ignore[assignment]
-        if not is_numeric(values):
+    def _of_each(self, column: Column) -> Array | Varying:
+        return lengths_of(column) if self.lengths else self._values(resolved(column))
+
+    def _values(self, column: Any) -> Array | Varying:
+        if isinstance(column, Varying):
+            return Varying(self._values(column.values), column.offsets)
+        if not isinstance(column, np.ndarray):
             raise self.not_a_column()
-        return as_numbers(values)
+        if is_numeric(column):
+            return as_numbers(column)
+        if set(map(type, column.flat)) not in ({str}, {bytes}, set()):
+            raise self.not_a_column()
+        return column
 
     def not_a_column(self) -> ValueError:
         return ValueError(
-            f"Feature {self.name!r} is not numbers of a fixed shape, so it makes no column. Pass "
-            "lengths=True for its lengths, or map it to a number first."
+            f"Feature {self.name!r} makes no column, which holds numbers, text or bytes, or lists "
+            "of those. Give missing values a default=, pass lengths=True for its lengths, or map "
+            "it to a number first."
         )
 
 

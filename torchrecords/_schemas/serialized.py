@@ -10,7 +10,12 @@ from .._kernels.arrays import Array, Ints, view_of
 from .dtypes import BFLOAT16, DType, convert, from_bytes
 from .shapes import fits, smallest
 from .spec import Layout
-from .tensor_proto import TensorProto
+from .tensor_proto import MAX_IMPLIED_VALUES, TensorProto
+
+_IMPLIES_TOO_MUCH = (
+    f"implies, with the rest of its batch, more than {MAX_IMPLIED_VALUES:,} values that are not "
+    "stored. Read it as bytes, and give each to parse_tensor."
+)
 
 
 def deserialize(layout: Layout, stored: Records, counts: Ints) -> tuple[Array, Ints]:
@@ -30,10 +35,14 @@ def deserialize(layout: Layout, stored: Records, counts: Ints) -> tuple[Array, I
     if not len(rows):
         return np.empty(0, layout.element), shapes
     data, pieces = view_of(stored.buffer), list[Array]()
+    allowance = MAX_IMPLIED_VALUES + int(stored.sizes.sum())
     for row, start, size in np.stack([rows, stored.starts, stored.sizes], axis=1).tolist():
         try:
             proto = TensorProto.parse(data[start : start + size])
             _require_fit(proto, layout)
+            allowance -= math.prod(proto.shape)
+            if allowance < 0:
+                raise RowError(0, _IMPLIES_TOO_MUCH)
             if not pieces and (values := _all_alike(stored, proto)) is not None:
                 shapes[rows] = proto.shape
                 return _widened(values, layout.element), shapes

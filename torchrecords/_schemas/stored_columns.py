@@ -19,11 +19,10 @@ from .._kernels.examples import (
     INT64_LIST,
     Wanted,
 )
+from .column_arrays import Arrays
 from .decoder import StoredKey
 from .dtypes import KIND_NAMES, cast
 from .example import NOT_AN_EXAMPLE
-
-Arrays = dict[str, Array]
 
 _BYTES_AT_ONCE = 8 << 20
 _RECORDS_AT_ONCE = 1 << 16

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 
@@ -23,6 +25,8 @@ from .shapes import Shape
 
 # A few bytes can stand for any number of equal values, or of empty rows.
 MAX_IMPLIED_VALUES = 2**26
+_MAX_IMPLIED_OBJECTS = 2**18  # Strings, and the lists that they are nested in.
+_MOST_AXES = 254  # TensorFlow's own limit.
 
 _DTYPE, _SHAPE, _CONTENT, _LAST_FIELD = 1, 2, 4, 18
 _DIMENSION, _UNKNOWN_RANK, _SIZE = 2, 3, 1
@@ -86,13 +90,15 @@ class TensorProto:
                 content = span
             elif number > _LAST_FIELD:
                 raise MalformedError
+            if len(shape) > _MOST_AXES:
+                raise ValueError(f"it has more than {_MOST_AXES} axes")
         if not code:
             raise MalformedError
         if code not in _TYPES:
             raise ValueError(f"its dtype, TensorFlow's number {code}, is not supported")
-        if math.prod(max(1, size) for size in shape) > max(len(data), MAX_IMPLIED_VALUES):
-            raise ValueError(f"its shape {tuple(shape)} is far larger than its {len(data):,} bytes")
         name, list_field = _TYPES[code]
+        if _is_out_of_proportion(name, shape, len(data)):
+            raise ValueError(f"its shape {tuple(shape)} is far larger than its {len(data):,} bytes")
         listed = [span for number, _, span in found if number == list_field]
         return cls(name, tuple(shape), data, content, listed)
 
@@ -162,9 +168,16 @@ class TensorProto:
         return from_bytes(np.frombuffer(memory, np.uint8).copy(), self.element)
 
 
+def _is_out_of_proportion(type_name: str, shape: list[int], stored_bytes: int) -> bool:
+    counts = list(accumulate((max(1, size) for size in shape), mul, initial=1))  # At each depth.
+    if type_name == "bytes":
+        return sum(counts) > max(4 * stored_bytes, _MAX_IMPLIED_OBJECTS)
+    return counts[-1] > max(stored_bytes, MAX_IMPLIED_VALUES)
+
+
 def _dimensions(data: memoryview, shape: Span) -> list[int]:
     sizes = []
-    for dimension in submessages(data, shape, _DIMENSION):
+    for dimension in submessages(data, shape, _DIMENSION)[: _MOST_AXES + 1]:
         size = 0
         for number, wire_type, span in fields(data, dimension):
             if (number, wire_type) == (_SIZE, VARINT):

@@ -9,9 +9,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from .._errors import printable
-from .._storage.access import open_file, read_whole
-from .._storage.location import Location, public_name
-from .._storage.trees import LocalTree, RemoteTree
+from .._platform import with_forward_slashes
+from .._storage import Location, list_matches, open_file, public_name, read_whole
 from .schema import Leaf, leaves
 
 _T = TypeVar("_T")
@@ -68,13 +67,22 @@ class Folder:
             if leaf.has_classes:
                 stem = "-".join(part.replace("/", ".") for part in leaf.path)
                 with suppress(FileNotFoundError):
-                    text = read_whole(self.place.joined(f"{stem}.labels.txt")).decode("utf-8-sig")
-                    names[leaf.key] = [line.strip() for line in text.split("\n") if line.strip()]
+                    if found := _read_names(self.place.joined(f"{stem}.labels.txt"), leaf):
+                        names[leaf.key] = found
         return names
 
 
-def tree_of(place: Location) -> LocalTree | RemoteTree:
-    return RemoteTree(place.options) if place.remote else LocalTree()
+def _read_names(file: Location, leaf: Leaf) -> list[str]:
+    lines = (line.decode("utf-8-sig").strip() for line in read_whole(file).splitlines())
+    names = list(filter(None, lines))
+    if names and leaf.classes not in (None, len(names)):
+        raise ValueError(
+            printable(
+                f"{file.name} has {len(names):,} names, and feature {leaf.key!r} has "
+                f"{leaf.classes:,} classes. Copy the file again, or remove it."
+            )
+        )
+    return names
 
 
 def exists(file: Location) -> bool:
@@ -89,7 +97,8 @@ def _matches(place: Location, pattern: str) -> list[str]:
     """The names of the files under `place` that match."""
     start = place if place.remote else Location.of(glob.escape(place.address))
     with suppress(FileNotFoundError):  # A web server need not list its folders.
-        return list(map(public_name, tree_of(place).matches(start.joined(pattern).address)[0]))
+        found = list_matches(start.joined(pattern).address, place.options)
+        return [with_forward_slashes(public_name(path)) for path in found]
     return []
 
 

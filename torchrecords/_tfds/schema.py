@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._schemas.shapes import Shape
@@ -48,6 +48,7 @@ class Leaf:
     optional: bool = False
     has_classes: bool = False  # Whose names may be in a file of their own.
     class_name: str = ""
+    classes: int | None = field(default=None, repr=False)  # How many there are, if it says.
 
     @property
     def key(self) -> str:
@@ -87,7 +88,7 @@ def _leaf(name: str, fields: Mapping[str, Any], at: Leaf) -> Leaf:
     if name == "Text" and not fields.get("use_encoder"):
         return replace(at, kind="text")
     if name == "ClassLabel":
-        return replace(at, dtype="int64", has_classes=True)
+        return replace(at, dtype="int64", has_classes=True, classes=_count_of_classes(fields))
     if name == "BBoxFeature":
         return replace(at, dtype="float32", shape=(4,))
     if name in ("Image", "LabeledImage", "Video"):
@@ -142,3 +143,7 @@ def _snake_case(message: Mapping[str, Any]) -> dict[str, Any]:
 
 def _size(value: int | str | None) -> int | None:
     return None if value is None or int(value) < 0 else int(value)
+
+
+def _count_of_classes(fields: Mapping[str, Any]) -> int | None:
+    return int(fields.get("num_classes") or 0) or None
