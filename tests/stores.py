@@ -12,7 +12,7 @@ import pytest
 
 from tests.http_server import Server
 from tests.support import skip_outside_ci
-from torchrecords._storage import remote
+from torchrecords._storage.remote import retries
 
 
 def s3_endpoint():
@@ -160,4 +160,5 @@ def store(request, tmp_path_factory):
 
 @pytest.fixture
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(remote, "_PAUSES", (0,) * len(remote._PAUSES))
+    monkeypatch.setattr(retries, "_PAUSES", (0,) * len(retries._PAUSES))
+    monkeypatch.setattr(retries, "_hosts", {})

@@ -1,20 +1,19 @@
-"""`cache_bytes`, and the copies of `cache_dir` without it."""
+"""`cache_dir`, with and without `cache_bytes`."""
 
 import bz2
-import fcntl
 import gzip
 import multiprocessing
 import os
 import pickle
-import resource
 import shutil
-import signal
 import time
 
 import pytest
 
 import torchrecords as tr
 from tests.support import everything, flip, framed, noise
+from torchrecords import _platform
+from torchrecords._storage.cache import Cached
 
 SHARDS, SHARD_BYTES, SIZE = 4, 2 << 20, 1024
 TOTAL = SHARDS * SHARD_BYTES
@@ -160,7 +159,7 @@ def test_processes_that_are_killed_leave_a_cache_that_works(store, stored, folde
             filler.start()
         time.sleep(lifetime)
         for filler in fillers:
-            os.kill(filler.pid, signal.SIGKILL)
+            filler.kill()
             filler.join()
     assert everything(stored(TOTAL)) == RECORDS
     store.reset()
@@ -171,7 +170,7 @@ def test_processes_that_are_killed_leave_a_cache_that_works(store, stored, folde
 def test_a_stopped_writer_stops_filling_only_for_as_long(http, served, folder):
     dataset = served(TOTAL)
     with open(folder / "blocks" / "ledger") as ledger:
-        fcntl.flock(ledger, fcntl.LOCK_EX)
+        _platform.try_lock(ledger.fileno())
         assert everything(dataset) == RECORDS
     dataset[0]  # Until somebody has written the ledger, a thread that finds it held gives up.
     everything(dataset)
@@ -180,6 +179,7 @@ def test_a_stopped_writer_stops_filling_only_for_as_long(http, served, folder):
 
 
 def test_a_full_disk_is_a_warning(served):
+    resource = pytest.importorskip("resource")
     dataset, limits = served(TOTAL), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
@@ -236,7 +236,7 @@ def flip_unseen(path):
     ],
     ids=["between runs", "while open", "cut while open"],
 )
-def test_a_damaged_plain_copy_is_made_again(tmp_path, folder, layout, damage, reopen):
+def test_a_file_that_is_cached_whole_is_mended(tmp_path, folder, layout, damage, reopen):
     path, records = tmp_path / "data", RECORDS[:400]
     plain = b"".join(records) if layout == "fixed-length" else framed(*records)
     path.write_bytes(gzip.compress(plain, 1))
@@ -248,6 +248,55 @@ def test_a_damaged_plain_copy_is_made_again(tmp_path, folder, layout, damage, re
 
     dataset = open_copy()
     assert everything(dataset) == records
-    [copy] = folder.glob("[!.]*")
+    [copy] = blocks(folder)
+    sound = copy.read_bytes()
     damage(copy)
     assert everything(open_copy() if reopen else dataset) == records
+    assert copy.read_bytes() == sound
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_file_that_is_cached_whole_is_read_as_a_plain_one(http, folder, monkeypatch, remote):
+    (http.folder / "packed").write_bytes(gzip.compress(framed(*RECORDS[:300]), 1))
+    (http.folder / "plain").write_bytes(framed(*RECORDS[300:600]))
+    files = [f"{http.url if remote else http.folder}/{name}" for name in ("packed", "plain")]
+    dataset = tr.TFRecordDataset(files, cache_dir=folder)
+    assert held(folder) < 1.1 * (600 if remote else 300) * SIZE
+    monkeypatch.setattr(Cached, "read", None)
+    http.reset()
+    assert dataset.read_batch(range(599, 0, -7)) == RECORDS[599:0:-7]
+    assert http.requests == []
+
+
+@pytest.mark.parametrize("bound", [None, 10 * TOTAL])
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_rewrite_drops_what_was_cached_of_the_file(http, folder, bound, remote):
+    files = f"{http.url if remote else http.folder}/data"
+    for first in (0, 300, 600):
+        (http.folder / "data").write_bytes(gzip.compress(framed(*RECORDS[first:][:300]), 1))
+        dataset = tr.TFRecordDataset(files, cache_dir=folder, cache_bytes=bound)
+        assert everything(dataset) == RECORDS[first:][:300]
+        assert len(blocks(folder)) == 1
+
+
+def test_files_that_differ_only_in_their_query_do_not_drop_each_other(http, folder):
+    def send(request):
+        name = request.path.rpartition("=")[2]
+        request._send_file(http.folder / name, None)
+
+    for name, first in (("a", 0), ("b", 200)):
+        (http.folder / name).write_bytes(framed(*RECORDS[first:][:200]))
+    http.fault = lambda method, number: send if http.requests[-1][1] == "get" else None
+    for _ in range(2):
+        http.reset()
+        dataset = tr.TFRecordDataset([f"{http.url}/get?file={n}" for n in "ab"], cache_dir=folder)
+        assert everything(dataset) == RECORDS[:400]
+    assert http.bytes_sent == 0
+
+
+def test_a_folder_may_change_between_having_a_bound_and_none(http, served, folder):
+    for number, bound in enumerate([TOTAL, None, TOTAL]):
+        options = {"cache_dir": folder, "cache_bytes": bound}
+        dataset = tr.FixedLengthRecordDataset(f"{http.url}/part-0", SIZE, **options)
+        assert sorted(epoch(dataset, number)) == sorted(RECORDS[: SHARD_BYTES // SIZE])
+    assert (http.bytes_sent < 1.5 * SHARD_BYTES, held(folder) < 1.1 * SHARD_BYTES) == (True, True)

@@ -28,7 +28,10 @@ def append(path, data):
 def test_a_file_that_has_only_grown_serves_the_records_that_it_had(tmp_path, kind, kernels):
     path = write(tmp_path / "data", PAYLOADS[:900], "GZIP" if kind == "GZIP" else None)
     if kind == "fixed":
-        dataset, expected = tr.FixedLengthRecordDataset(path, 24), list(map(framed, PAYLOADS[:900]))
+        dataset, expected = (
+            tr.FixedLengthRecordDataset(path, 24, header_bytes=0),
+            list(map(framed, PAYLOADS[:900])),
+        )
     else:
         dataset, expected = tr.TFRecordDataset(path, mmap=kind == "mmap"), PAYLOADS[:900]
     for more in (framed(b"one more"), b"and half a"):
@@ -69,7 +72,10 @@ def test_a_file_that_was_rewritten_longer_is_refused(tmp_path):
 @pytest.mark.parametrize("left", [0, 1000, 24 * len(PAYLOADS) - 30])
 def test_truncating_a_mapped_file_is_an_error_until_it_is_restored(tmp_path, mmap, left):
     path = write(tmp_path / "data", PAYLOADS)
-    dataset, content = tr.FixedLengthRecordDataset(path, 24, mmap=mmap), path.read_bytes()
+    dataset, content = (
+        tr.FixedLengthRecordDataset(path, 24, header_bytes=0, mmap=mmap),
+        path.read_bytes(),
+    )
     numbers = [*SCATTERED, len(PAYLOADS) - 1]
     expected = [framed(PAYLOADS[number]) for number in numbers]
     for _ in range(4):

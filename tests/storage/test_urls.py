@@ -172,7 +172,9 @@ def test_a_signed_url_reaches_the_server_as_it_was_written(http):
 
     http.fault = lambda method, number: answer_get_alone
     assert tr.read_file(f"{http.url}/day%3D1/a{QUERY}") == framed(b"a")
-    assert tr.FixedLengthRecordReader(f"{http.url}/day%3D1/a{QUERY}", 17).read()[1] == framed(b"a")
+    assert tr.FixedLengthRecordReader(f"{http.url}/day%3D1/a{QUERY}", 17, header_bytes=0).read()[
+        1
+    ] == framed(b"a")
     assert set(targets) == {f"/day%3D1/a{QUERY}"}
 
 

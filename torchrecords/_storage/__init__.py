@@ -9,8 +9,9 @@ from .access import (
     ready_to_read,
     unlike_its_manifest,
 )
-from .base import Job, Ranges, Storage, StoredFile, changed
-from .derived import publishing
+from .base import Job, Ranges, Storage, StoredFile
+from .drafts import new_draft
+from .errors import changed, naming
 from .jobs import in_background, run_all, run_on_threads
 from .listing.files import Files, list_whole_files, locate_files
 from .listing.shard_sets import shard_name
@@ -28,13 +29,24 @@ from .location import (
     split_url,
 )
 from .mapping import MappedFile, OverwrittenError, map_file, reading
+from .moving import (
+    exists,
+    move,
+    move_as_a_set,
+    publishing,
+    remove,
+    remove_quietly,
+    require_writable_kind,
+)
 from .once import made_once
-from .permissions import restrict
+from .permissions import EVERYBODY, Audience, audience_of, keep_mode, restrict
+from .read_ahead import ReadAhead
 from .remote import describe, download, upload
 from .settings import StorageSettings
-from .staging import require_writable_kind
 
 __all__ = [
+    "EVERYBODY",
+    "Audience",
     "FileRules",
     "Files",
     "Job",
@@ -45,24 +57,32 @@ __all__ = [
     "OverwrittenError",
     "Path",
     "Ranges",
+    "ReadAhead",
     "Status",
     "Storage",
     "StorageOptions",
     "StorageSettings",
     "StoredFile",
+    "audience_of",
     "changed",
     "describe",
     "download",
+    "exists",
     "gather",
     "has_side_suffix",
     "in_background",
     "is_folder",
     "is_url",
+    "keep_mode",
     "list_matches",
     "list_whole_files",
     "locate_files",
     "made_once",
     "map_file",
+    "move",
+    "move_as_a_set",
+    "naming",
+    "new_draft",
     "open_file",
     "public_name",
     "publishing",
@@ -70,6 +90,8 @@ __all__ = [
     "read_whole",
     "reading",
     "ready_to_read",
+    "remove",
+    "remove_quietly",
     "require_writable_kind",
     "restrict",
     "run_all",

@@ -3,23 +3,22 @@
 import os
 import stat
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from .._errors import StaleIndexError
 from .._kernels.arrays import Allocator, Bytes, new_buffer, runs_of
-from .base import Job, Ranges, Storage, StoredFile, changed
-from .cached import Cached, open_sampled_once
-from .copies import PlainCopy
+from .base import Job, Ranges, Storage, StoredFile
+from .cache import Cached, Filled, open_sampled_once
+from .errors import changed
 from .jobs import run_all
 from .local import LocalFile, read_local
 from .location import Location, Status
-from .remote import fetch
-from .remote_file import RemoteFile
+from .remote import RemoteFile, fetch, require_same, store_of
 from .settings import StorageSettings
-from .transfer import require_same
-
-_File = TypeVar("_File", bound=StoredFile)
 
 
 class Known(NamedTuple):
@@ -31,26 +30,22 @@ class Known(NamedTuple):
 
 
 def open_file(
-    location: Location,
-    settings: Any = None,
-    known: Any = None,
-    status: Status | None = None,
+    location: Location, settings: StorageSettings | None = None, known: Known | None = None
 ) -> StoredFile:
     """A file's stored bytes. It raises StaleIndexError unless it is the one that is `known`.
 
     A local file that has grown since is opened as it was then.
     """
-    if isinstance(settings, bool):
-        if location.remote:
-            return as_listed(location, lambda: RemoteFile(location, status))
-        return as_listed(location, lambda: LocalFile(location, settings, known or ""))
-    settings = settings or StorageSettings()
     try:
-        file = as_listed(location, lambda: _open(location, settings, known))
+        file = _open(location, settings or StorageSettings(), known)
     except FileNotFoundError:
-        if known is None:
-            raise
-        raise changed(location.name, "it was deleted") from None
+        if location.listed_as:
+            raise unlike_its_manifest(location, "it is missing") from None
+        if known:
+            raise changed(location.name, "it was deleted") from None
+        raise
+    if location.listed_as not in ("", file.fingerprint):
+        raise unlike_its_manifest(location, "it has other contents")
     if known and file.fingerprint != known.fingerprint:
         raise changed(location.name, "it has other contents")
     return file
@@ -59,6 +54,8 @@ def open_file(
 def _open(location: Location, settings: StorageSettings, known: Known | None) -> StoredFile:
     if not location.remote:
         return LocalFile(location, settings.mmap, known.version if known else "")
+    if known and not store_of(location).recognises(known.version):
+        known = known._replace(version="")
     if not settings.cache:
         if known and known.version:  # Each read checks the version.
             return RemoteFile(location, Status(known.size, known.version), known.fingerprint)
@@ -80,15 +77,16 @@ def ready_to_read(
 
     `plain` is `file` unless that is compressed. If it can only be read in order it is `sequential`.
     """
-    fill = sequential or settings.keeps_all
-    if not settings.cache or (plain is file and not file.remote):
-        return plain
-    if file.remote and not fill:
+    keeps_all = sequential or settings.keeps_all
+    if not settings.cache or (plain is file and not file.remote) or (file.remote and not keeps_all):
         return plain
     cached = plain if isinstance(plain, Cached) else Cached(file, plain, settings.cache)
-    if fill:
-        cached.fill()
-    return cached
+    if not keeps_all:
+        return cached
+    filled = Filled(cached, settings.mmap, report)
+    if plain is not file:
+        file.discard_cached()  # The compressed bytes have served their purpose.
+    return filled
 
 
 def read_head(location: Location, size: int) -> bytes:
@@ -99,19 +97,6 @@ def read_head(location: Location, size: int) -> bytes:
         return b""
     with open(location.address, "rb", buffering=0) as file:
         return file.read(size)
-
-
-def as_listed(location: Location, opening: Callable[[], _File]) -> _File:
-    """The file that `opening` gives, which must be the one in the manifest, if there is one."""
-    if not location.listed_as:
-        return opening()
-    try:
-        file = opening()
-    except FileNotFoundError:
-        raise unlike_its_manifest(location, "it is missing") from None
-    if file.fingerprint != location.listed_as:
-        raise unlike_its_manifest(location, "it has other contents")
-    return file
 
 
 def unlike_its_manifest(location: Location, how: str) -> StaleIndexError:
@@ -133,21 +118,32 @@ def gather(storages: Sequence[Storage], ranges: Ranges, allocate: Allocator = ne
     """The ranges in one new buffer. They are sorted by storage and, unless local, by start."""
     out = allocate(int(ranges.sizes.sum()))
     kinds = set(map(type, storages))
-    if PlainCopy in kinds:
-        _gather_with_copies(storages, ranges, out)
-    elif kinds == {LocalFile}:
+    if kinds == {LocalFile}:
         read_local(cast(Sequence[LocalFile], storages), ranges, out)
-    else:
+    elif not (kinds <= {LocalFile, Filled} and _gather_as_local(storages, ranges, out)):
         _gather_by_jobs(storages, ranges, out)
     return out
 
 
-def _gather_with_copies(storages: Sequence[Storage], ranges: Ranges, out: Bytes) -> None:
-    files = [storage.file if isinstance(storage, PlainCopy) else storage for storage in storages]
-    gather(files, ranges, lambda size: out)
-    for storage, (first, stop) in zip(storages, pairwise(runs_of(ranges.which)), strict=True):
-        if isinstance(storage, PlainCopy) and storage.needs_checking:
-            storage.check(ranges.starts[first:stop], ranges.sizes[first:stop])
+def _gather_as_local(storages: Sequence[Storage], ranges: Ranges, out: Bytes) -> bool:
+    """Read the cache's entries as plain files, in one call. False if one needs mending."""
+    filled = {n: storage for n, storage in enumerate(storages) if isinstance(storage, Filled)}
+    files = [filled[n].file if n in filled else storage for n, storage in enumerate(storages)]
+    if None in files:
+        return False
+    local = cast(list[LocalFile], files)
+    starts = np.array([filled[n].start if n in filled else 0 for n in range(len(local))])
+    with suppress(StaleIndexError, OSError):
+        read_local(local, ranges._replace(starts=ranges.starts + starts[ranges.which]), out)
+        rows = [slice(*run) for run in pairwise(runs_of(ranges.which).tolist())]
+        if all(
+            storage.vouches_for(local[n], ranges.starts[rows[n]], ranges.sizes[rows[n]])
+            for n, storage in filled.items()
+        ):
+            return True
+    for storage in filled.values():
+        storage.distrust()
+    return False
 
 
 def _gather_by_jobs(storages: Sequence[Storage], ranges: Ranges, out: Bytes) -> None:

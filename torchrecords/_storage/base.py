@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import StaleIndexError
 from .._kernels import copy_ranges
 from .._kernels.arrays import Array, Bytes, Ints
+from .errors import changed
 from .jobs import run_all
 from .location import Location
 
@@ -34,14 +34,6 @@ class Ranges(NamedTuple):
         """Some of the ranges, with their storages numbered from 0 again."""
         which, *rest = (array[first:stop] for array in self)
         return Ranges(which - which[0], *rest)
-
-
-def changed(path: str, how: str) -> StaleIndexError:
-    return StaleIndexError(
-        f"the file changed after it was opened: {how}. Restore it, or create the dataset again, "
-        "and any manifest of it, to read it as it is now.",
-        path,
-    )
 
 
 class Storage(ABC):

@@ -4,21 +4,19 @@ There is no lock, which a fork could inherit held: each step here is atomic.
 """
 
 import errno
-import mmap
 import os
-import resource
-import sys
 import time
 import weakref
 from collections import deque
 from contextlib import suppress
 
+from .. import _platform
 from .._kernels import KERNELS, Mapping
 
 _PATIENCE = 100  # Waits of 10 ms, for other threads to close their files.
 _READS_BEFORE_MAPPING = 3  # A descriptor that is soon closed again would not repay a mapping.
 # Mapped pages count as resident, and each process needs page tables for them.
-_MOST_MAPPED_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 16
+_MOST_MAPPED_BYTES = _platform.physical_memory() // 16
 
 _open_numbers: set[int] = set()
 _mapped_bytes: dict[int, int] = {}  # By descriptor, of the mappings that nobody asked for.
@@ -65,22 +63,17 @@ def are_scarce(latest: Descriptor) -> bool:
     return len(_open_numbers) > _budget() * 5 // 4 or _is_near_the_limit(latest)
 
 
-def _limit() -> int:
-    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return sys.maxsize if allowed < 0 else allowed
-
-
 def _budget() -> int:
-    return max(8, min(4096, _limit() // 4))
+    return max(8, min(4096, _platform.descriptor_limit() // 4))
 
 
 def _is_near_the_limit(descriptor: Descriptor) -> bool:
     """A file gets the lowest free number, so this counts the rest of the program's too."""
-    return descriptor.number >= _limit() * 7 // 8
+    return descriptor.number >= _platform.descriptor_limit() * 7 // 8
 
 
 def _room_to_map() -> int:
-    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+    if _platform.address_space_is_limited():
         return 0
     return _MOST_MAPPED_BYTES - sum(_mapped_bytes.copy().values())
 
@@ -96,8 +89,7 @@ def _open_patiently(path: str) -> int:
     waits = 0
     while True:
         try:
-            # Opening a pipe would otherwise wait for a writer.
-            return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            return _platform.open_for_reading(path)
         except OSError as error:
             if error.errno != errno.EMFILE or waits == _PATIENCE:
                 raise

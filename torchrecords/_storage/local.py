@@ -8,12 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from .. import _platform
 from .._errors import printable
 from .._kernels import read_ranges
 from .._kernels.arrays import Bytes, Ints
 from .._kernels.ranges import MANY_READS, RESTAMPED
-from .base import Job, Ranges, StoredFile, changed
+from .base import Job, Ranges, StoredFile
 from .descriptors import Descriptor, Keeper, are_scarce
+from .errors import changed
 from .location import Location
 
 
@@ -79,7 +81,7 @@ class LocalFile(StoredFile):
         size = min(size, self.size - offset)
         data = b""
         while len(data) < size:
-            piece = os.pread(descriptor.number, size - len(data), offset + len(data))
+            piece = _platform.read_at(descriptor.number, size - len(data), offset + len(data))
             if not piece:
                 raise changed(self.name, f"it no longer has its {self.size:,} bytes")
             data += piece

@@ -1,10 +1,13 @@
 """Where a file is, and how to name it without giving credentials away."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from .. import _platform
 
 Path = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
@@ -60,7 +63,11 @@ def public_name(path: str) -> str:
 
 def spelled(path: Path) -> str:
     """A path or URL as text, with `~` and `file://` resolved."""
-    return os.path.expanduser(os.fsdecode(path).removeprefix("file://"))
+    text = os.fsdecode(path)
+    if text.startswith("file://"):
+        text = text.removeprefix("file://")
+        text = text[1:] if os.path.splitdrive(text[1:])[0].endswith(":") else text  # /C:/data
+    return os.path.expanduser(text)
 
 
 class Status(NamedTuple):
@@ -84,7 +91,7 @@ class Location:
         text = spelled(path)
         if is_url(text):
             return cls(public_name(text), text, options)
-        return cls(text, os.path.join(directory or os.getcwd(), text), options)
+        return cls(text, _platform.absolute_path(text, directory), options)
 
     @property
     def remote(self) -> bool:
@@ -95,15 +102,23 @@ class Location:
         if not self.remote:
             return os.path.basename(self.name)
         url = split_url(self.name)
-        return os.path.basename(url.root + url.path)
+        return posixpath.basename(url.root + url.path)
+
+    def extended(self, ending: str) -> "Location":
+        """The same path with more at the end of its name."""
+        if not self.remote:
+            return Location(self.name + ending, self.address + ending, self.options)
+        url = split_url(self.address)
+        return Location.of(url.before + url.root + url.path + ending + url.after, self.options)
 
     def joined(self, *parts: str) -> "Location":
         """A path from this one, in which `..` steps up. A URL keeps its query and its chain."""
         before, path, after = "", self.address, ""
+        paths = posixpath if self.remote else os.path
         if self.remote:
             url = split_url(self.address)
             protocol, slashes, start = url.root.partition("://")
             before, path, after = url.before + protocol + slashes, start + url.path, url.after
         for part in parts:
-            path = os.path.dirname(path) if part == ".." else os.path.join(path, part)
+            path = paths.dirname(path) if part == ".." else paths.join(path, part)
         return Location.of(before + path + after, self.options)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
+from .. import _platform
 from .location import Location
 
 _OWNER, _GROUP, _OTHERS = 0o600, 0o060, 0o006
@@ -25,7 +26,7 @@ class Audience(NamedTuple):
         return Audience(mode & _OWNER)
 
 
-PRIVATE = Audience(_OWNER)
+PRIVATE, EVERYBODY = Audience(_OWNER), Audience()
 
 
 def audience_of(sources: Iterable[Location], folder: str) -> Audience:
@@ -78,7 +79,7 @@ def create(path: str, audience: Audience) -> None:
     os.close(os.open(path, flags, audience.mode))
     status = os.stat(path)  # The umask has had its say.
     if audience.group not in (None, status.st_gid):
-        os.unlink(path)
+        _platform.remove_file(path)
         os.close(os.open(path, flags, _OWNER))
         give(path, stat.S_IMODE(status.st_mode), audience.group)
 
@@ -86,12 +87,26 @@ def create(path: str, audience: Audience) -> None:
 def give(path: str, mode: int, group: int | None) -> None:
     """Set a file's group and mode. If the group cannot be set, its own gets no rights."""
     with suppress(OSError):  # Some file systems have no modes, and it may be another user's.
-        if group not in (None, os.stat(path).st_gid):
-            with suppress(OSError):
-                os.chown(path, -1, group)
-            if os.stat(path).st_gid != group:
-                mode = mode & ~0o070 | (mode & 0o007) << 3
-        os.chmod(path, mode)
+        descriptor = _platform.open_for_reading(path)
+        try:
+            if group is not None and group != os.fstat(descriptor).st_gid:
+                with suppress(OSError):
+                    _platform.set_group(descriptor, group)
+                if os.fstat(descriptor).st_gid != group:
+                    mode = mode & ~0o070 | (mode & 0o007) << 3
+            _platform.set_mode(descriptor, mode)
+        finally:
+            os.close(descriptor)
+
+
+def keep_mode(path: str, replaced: str, allowed: Audience) -> None:
+    """Give a file the mode and group of the one that it replaces, as far as is `allowed`."""
+    with suppress(FileNotFoundError):
+        status = os.stat(replaced)
+        mode = status.st_mode & (0o707 if _has_access_list(replaced) else 0o777)
+        if allowed.group not in (None, status.st_gid):
+            allowed = PRIVATE
+        give(path, mode & (allowed.mode | 0o111), status.st_gid)
 
 
 def restrict(path: str, sources: Iterable[Location]) -> None:

@@ -37,7 +37,7 @@ class StorageSettings:
         return cls(
             storage_options,
             None if index_dir is None else Location.of(index_dir, storage_options),
-            None if cache_dir is None else os.path.abspath(spelled(cache_dir)),
+            None if cache_dir is None else os.path.normpath(Location.of(cache_dir).address),
             cache_bytes,
             mmap,
         )
@@ -54,4 +54,4 @@ class StorageSettings:
         """Settings that cache what is read. A full cache makes room only from other files."""
         if self.cache_dir is None:
             return self
-        return replace(self, cache=Cache(self.cache_dir, self.cache_bytes or 1 << 60, files))
+        return replace(self, cache=Cache(self.cache_dir, self.cache_bytes, files))

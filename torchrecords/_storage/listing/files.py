@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from ..._errors import printable
 from ..jobs import run_all
@@ -104,12 +105,22 @@ class _Search:
     def _find(self) -> tuple[list[str], list[str]]:
         """Files and folders. A partial file counts if the pattern would match it once finished."""
         if self._is_folder:
-            return self._tree.inside(self._pattern, nested=self._rules is None)
+            return self._inside(self._pattern)
         files, folders = self._tree.matches(self._pattern, any_ending=True)
         return (
             [f for f in files if self._would_match(f) or self._would_match(finished_name(f))],
             list(filter(self._would_match, folders)),
         )
+
+    def _inside(self, folder: str) -> tuple[list[str], list[str]]:
+        files, folders = self._tree.inside(folder, nested=self._rules is None)
+        if not (self._rules and self._rules.partitioned):
+            return files, folders
+        partitions = [path for path in folders if "=" in unquote(name_of(path.rstrip("/")))]
+        folders = list(set(folders) - set(partitions))
+        for inner in run_all([partial(self._inside, path) for path in partitions], is_url(folder)):
+            files, folders = files + inner[0], folders + inner[1]
+        return files, folders
 
     def _would_match(self, path: str) -> bool:
         """Whether a file of that name would be found, in a folder that was searched."""

@@ -45,6 +45,7 @@ class FileRules:
     companions: tuple[str, ...] = ()  # Files whose names end so are left out without a word.
     # Whether a file, by its name and its first bytes, is plainly something else.
     is_stray: StrayTest = lambda name, head: False
+    partitioned: bool = False  # Whether a folder includes its subfolders named `key=value`.
 
     def is_companion(self, name: str) -> bool:
         return name.endswith(self.companions) or _MARKER.fullmatch(name) is not None

@@ -10,7 +10,7 @@ from fnmatch import fnmatch, fnmatchcase
 from urllib.parse import unquote
 
 from ..location import Location, Status, StorageOptions, is_url, split_url
-from ..remote import describe, fetch, request
+from ..remote import describe, fetch, store_of
 from .names import name_of, plain_path
 from .web_links import web_matches
 
@@ -49,7 +49,7 @@ def _require_searchable(pattern: str) -> None:
 class RemoteTree:
     def __init__(self, options: StorageOptions) -> None:
         self.options = options
-        self.described: dict[str, Status] = {}  # By URL, what `kind` was told.
+        self.described: dict[str, Status] = {}  # By URL, what the store has said of a file.
 
     def kind(self, url: str) -> str | None:
         path = plain_path(url)
@@ -86,10 +86,14 @@ class RemoteTree:
     def _search(self, pattern: str) -> dict[str, bool]:
         url = split_url(pattern)
         if not url.is_web:
+            store = store_of(Location.of(pattern, self.options))
             try:
-                return request(Location.of(pattern, self.options), lambda store: store.matches())
+                listed = store.matches()
             except FileNotFoundError:
                 return {}
+            if store.lists_versions:  # An empty object may be a copy that is still being made.
+                self.described |= {name: s for name, s in listed.items() if s.size and s.version}
+            return {name: status.is_folder for name, status in listed.items()}
         options = (self.options or {}).get(url.protocol) if url.before else self.options
         found = web_matches(
             pattern.removeprefix(url.before), lambda page: fetch(Location.of(page, options))

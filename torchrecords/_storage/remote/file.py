@@ -2,13 +2,13 @@
 
 import warnings
 
-from .._errors import printable
-from .._kernels.arrays import Bytes
-from .base import SAMPLE_BYTES, StoredFile, changed
-from .location import Location, Status
-from .once import made_once
-from .publish import naming
-from .remote import describe, file_sink, run_transfer
+from ..._errors import printable
+from ..._kernels.arrays import Bytes
+from ..base import SAMPLE_BYTES, StoredFile
+from ..errors import changed
+from ..location import Location, Status
+from ..once import made_once
+from .stores import describe, store_of
 from .transfer import Sink, Transfer, require_same
 
 
@@ -58,11 +58,6 @@ class RemoteFile(StoredFile):
 
         self._get(fill, offset, offset + len(out))
 
-    def save(self, path: str, shown_as: str) -> None:
-        with naming(shown_as), open(path, "wb") as out:
-            self._get(file_sink(out), 0, self.size)
-        self.confirm()
-
     def confirm(self) -> None:
         """This takes a request only if a reply has left its version open."""
         if not self.is_confirmed:
@@ -80,7 +75,7 @@ class RemoteFile(StoredFile):
             return
         transfer = Transfer(self.name, sink, self._status, start, stop)
         try:
-            run_transfer(self.location, transfer)
+            store_of(self.location).get(transfer)
         except FileNotFoundError:
             raise changed(self.name, "it was deleted") from None
         except OSError:

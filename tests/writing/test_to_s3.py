@@ -1,5 +1,6 @@
 """TFRecordWriter to an object store."""
 
+import re
 import tempfile
 
 import pytest
@@ -58,43 +59,58 @@ def test_full_shards_leave_the_local_disk_but_stay_hidden(bucket, drafts):
     assert bucket.names() == []
 
 
-@pytest.mark.parametrize("refused", [".tmp ", ".index ", *(f"/{name} " for name in SHARDS)])
-def test_a_failed_write_leaves_no_shard(bucket, refused):
-    bucket.answer = lambda request: (
-        refusal(403) if request.startswith("PUT") and refused in request.splitlines()[0] else None
-    )
-    with pytest.raises(PermissionError):
-        write(bucket, records_per_shard=10)
-    assert [name for name in bucket.names() if not name.endswith(".index")] == []
+def start(bucket, payloads, **options):
+    writer = tr.TFRecordWriter(f"{bucket.url}/part", storage_options=bucket.options, **options)
+    with pytest.raises(OSError, match=r"are kept, as \.torchrecords-\w+-NNNNN"), writer:
+        for payload in payloads:
+            writer.write(payload)
+    return writer
 
 
-def test_an_earlier_set_outlives_a_failed_upload(bucket):
+def read(bucket):
+    return everything(tr.TFRecordDataset(bucket.url, storage_options=bucket.options))
+
+
+def refusing(ending, status=403):
+    return lambda request: refusal(status) if re.match(f"PUT \\S*{ending} ", request) else None
+
+
+@pytest.mark.parametrize("refused", ["00002.tmp", ".index"])
+def test_an_earlier_set_outlives_a_failed_upload_which_can_be_repeated(bucket, refused):
     write(bucket, records_per_shard=10)
-    bucket.answer = lambda request: refusal(500) if request.startswith("PUT") else None
-    with pytest.raises(OSError, match="attempts failed"):
-        write(bucket, PAYLOADS[::-1], records_per_shard=10)
-    assert everything(tr.TFRecordDataset(bucket.url, storage_options=bucket.options)) == PAYLOADS
+    bucket.answer = refusing(refused, 500)
+    writer = start(bucket, PAYLOADS[::-1], records_per_shard=10)
+    bucket.answer = lambda request: None
+    assert read(bucket) == PAYLOADS
+    writer.close()
+    assert (read(bucket), len(bucket.names())) == (PAYLOADS[::-1], 6)
 
 
-def test_old_and_new_shards_never_make_a_whole_set(bucket):
+@pytest.mark.parametrize("refused", SHARDS[::2])
+def test_old_and_new_shards_never_make_a_whole_set_and_no_record_is_lost(bucket, refused):
     write(bucket, records_per_shard=10)
-    broken = []
-
-    def fail_for_good_at_the_last_shard(request):
-        if request.startswith("PUT") and f"/{SHARDS[2]} " in request:
-            broken.append(True)
-        return refusal(403) if broken else None
-
-    bucket.answer = fail_for_good_at_the_last_shard
-    with pytest.raises(PermissionError):
-        write(bucket, PAYLOADS[::-1], records_per_shard=10)
-    assert visible(bucket) == SHARDS[1:]
+    bucket.answer = refusing(refused)
+    writer = start(bucket, PAYLOADS[::-1], records_per_shard=10)
+    kept = [bucket.get(name) for name in bucket.names() if name.endswith(".tmp")]
+    assert (visible(bucket), b"".join(kept)) == (SHARDS[1:], framed(*PAYLOADS[::-1]))
+    bucket.answer = lambda request: None
+    writer.close()
+    assert read(bucket) == PAYLOADS[::-1]
 
 
-def test_shards_left_from_an_earlier_write_are_pointed_out(bucket):
+def test_a_single_file_stays_on_the_disk_if_the_store_refuses_it(bucket, drafts):
+    bucket.answer = refusing("/part")
+    writer = start(bucket, PAYLOADS)
+    assert [path.read_bytes() for path in drafts.glob("*0.tmp")] == [framed(*PAYLOADS)]
+    bucket.answer = lambda request: None
+    writer.close()
+    assert read(bucket) == PAYLOADS
+
+
+def test_a_set_replaces_the_earlier_one(bucket):
     write(bucket, records_per_shard=10)
-    with pytest.warns(UserWarning, match=f"{SHARDS[0]} and any like it"):
-        write(bucket, records_per_shard=15)
+    write(bucket, records_per_shard=15)
+    assert (read(bucket), len(bucket.names())) == (PAYLOADS, 4)
 
 
 def test_a_web_server_is_refused(http):

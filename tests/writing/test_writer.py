@@ -1,5 +1,8 @@
+import errno
 import gc
 import gzip
+import os
+import re
 import zlib
 
 import numpy as np
@@ -88,12 +91,59 @@ def test_shards_are_named_as_a_set(tmp_path, count, lengths):
     assert everything(tr.TFRecordDataset(tmp_path)) == [b"%d" % n for n in range(count)]
 
 
-def test_shards_left_from_an_earlier_write_are_pointed_out(tmp_path):
-    write_shards(tmp_path / "train", 5)
-    with pytest.warns(UserWarning, match="earlier write"):
-        write_shards(tmp_path / "train", 3)
-    with pytest.warns(UserWarning, match="several sets"):
-        tr.TFRecordDataset(tmp_path / "train-*")
+def test_a_set_replaces_the_earlier_one_and_its_sidecars_but_no_other_file(tmp_path):
+    for name in ("tr[a]in", "tr[a]in-more", "tr[a]in.gz"):
+        write_shards(tmp_path / name, 5)
+    (tmp_path / "tr[a]in-00000-of-00003.notes").write_text("mine")
+    others = {
+        path for path in contents(tmp_path) if not re.search(r"in-0.*\d(.index)?$", path.name)
+    }
+    (tmp_path / ".torchrecords" / f"tr[a]in-00001-of-00003.{'0' * 16}.column").write_text("old")
+    write_shards(tmp_path / "tr[a]in", 3)
+    new = [f"tr[a]in-0000{number}-of-00002" for number in range(2)]
+    assert len(others) == 13 and others < set(contents(tmp_path))
+    assert {path.name for path in set(contents(tmp_path)) - others} == {
+        *new,
+        *(f"{name}.index" for name in new),
+    }
+
+
+@pytest.mark.parametrize("failing", range(3))
+def test_a_failure_to_rename_loses_no_record_and_leaves_no_mixed_set(
+    tmp_path, monkeypatch, failing
+):
+    write_shards(tmp_path / "train", 6)
+    writer, replace = tr.TFRecordWriter(tmp_path / "train", records_per_shard=1), os.replace
+
+    def fail_for_one_shard(source, target):
+        if target.endswith(f"{failing}-of-00003"):
+            raise OSError(errno.EIO, "Input/output error")
+        replace(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="kept"), writer:
+        patch.setattr(os, "replace", fail_for_one_shard)
+        for payload in (b"a", b"b", b"c"):
+            writer.write(payload)
+    with pytest.raises(FileNotFoundError, match="missing"):
+        tr.TFRecordDataset(tmp_path)
+    writer.close()
+    assert everything(tr.TFRecordDataset(tmp_path)) == [b"a", b"b", b"c"]
+    assert len(contents(tmp_path)) == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "inflate"),
+    [
+        ("data.gz", None, gzip.decompress),
+        ("data.GZ", None, gzip.decompress),
+        ("data.zz", None, zlib.decompress),
+        ("data.gz", "", bytes),
+    ],
+)
+def test_a_name_chooses_the_compression_unless_one_is_given(tmp_path, name, asked, inflate):
+    with tr.TFRecordWriter(tmp_path / name, compression_type=asked) as writer:
+        writer.write(b"a")
+    assert inflate((tmp_path / name).read_bytes()) == framed(b"a")
 
 
 @pytest.mark.parametrize("options", [{}, {"records_per_shard": 1}])
@@ -121,6 +171,7 @@ def test_an_exception_or_a_forgotten_close_leaves_earlier_files_alone(tmp_path, 
     [
         (".", {}, IsADirectoryError),
         ("data", {"compression_type": "auto"}, ValueError),
+        ("data.zst", {}, ValueError),
     ],
 )
 def test_a_target_that_cannot_work_is_refused_at_once(tmp_path, monkeypatch, path, options, error):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 from zipfile import BadZipFile
 
-from .._errors import printable
-from .location import Location, secrets_in
+from ..._errors import printable
+from ..location import Location, secrets_in
 
 _CHECK_URL = "Check the URL and storage_options."
 _CHECK_ACCESS = "Check the credentials in storage_options, and what they may read and write."
@@ -88,7 +88,11 @@ def _is_from(error: BaseException | None, *packages: str) -> bool:
 
 
 def _is_misconfigured(error: Exception) -> bool:
-    names = "NoCredentialsError", "ProfileNotFound", "InvalidURL", "ParamValidationError"
+    names = (
+        *("NoCredentialsError", "ProfileNotFound", "InvalidURL", "ParamValidationError"),
+        *("ClientAuthenticationError", "DefaultCredentialsError", "RefreshError"),
+        *("HFValidationError", "HfUriError", "OfflineModeIsEnabled"),
+    )
     return any(kind.__name__ in names for kind in type(error).__mro__)
 
 

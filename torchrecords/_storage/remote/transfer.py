@@ -4,17 +4,13 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from .base import changed
+from ..errors import changed
+from ..location import Status
 from .failures import BadReplyError, FinalError
-from .location import Status
 
 Sink = Callable[[int, memoryview], object]  # Takes bytes, and their offset in the object.
 
 _CONTENT_RANGE = re.compile(r"\s*bytes[ =]\s*(\d{1,19})-(\d{1,19})/(\d{1,19}|\*)\s*", re.IGNORECASE)
-
-
-def is_strong_etag(version: str) -> bool:
-    return version.startswith('"') and version.endswith('"')
 
 
 def require_same(name: str, known: Status, found: Status) -> None:
@@ -43,13 +39,25 @@ class Transfer:
         self.name, self.known, self.position, self.stop = name, known, start, stop
         self.is_confirmed = True  # Whether every reply said which version it was of.
         self.range_was_ignored = False
+        self.was_decoded = False  # From a Content-Encoding, so its length is not the stored one.
         self._sink = sink
+        self._end: int | None = None  # Of the current reply, if that is stated.
+
+    @property
+    def is_unmeasured(self) -> bool:
+        """Whether a whole file has come in a reply that did not say how long it is."""
+        return self._end is None
+
+    def measure(self, size: int | None) -> None:
+        """Check such a reply against a size that was learnt otherwise."""
+        if size not in (None, self.position):
+            self._reject(f"a reply of {self.position:,} bytes where {size:,} were due")
 
     def headers(self) -> dict[str, str]:
         if self.known is None or self.stop is None:
             return {}
         headers = {"Range": f"bytes={self.position}-{self.stop - 1}"}
-        if is_strong_etag(self.known.version):
+        if self.known.version.startswith('"'):  # A weak ETag or a date is no condition.
             headers["If-Match"] = self.known.version
         return headers
 
@@ -79,10 +87,10 @@ class Transfer:
             if not partial and not content_range:
                 self._end = self.known.size
                 self.range_was_ignored = (self.position, self.stop) != (0, self.known.size)
+        elif size and version:  # Otherwise there is no safe way to go on in another reply.
+            self.known, self.stop = Status(size, version), size
         elif (partial or content_range) and (size is None or (self._at, self._end) != (0, size)):
             self._reject("a part of the file where all of it was due")
-        elif size and version:  # Otherwise there is no safe way to go on after a break.
-            self.known, self.stop = Status(size, version), size
         if self._end is not None and length not in (None, self._end - self._at):
             self._reject(f"a reply of {length:,} bytes where {self._end - self._at:,} were due")
         if self.known and self._end is not None and not self._at <= self.position < self._end:

@@ -4,7 +4,6 @@ The kernel frees the lock when its holder dies. A write is charged before it is 
 only overstate a count, which `recount` mends.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from .._kernels.crc import crc32c
+from ... import _platform
+from ..._kernels.crc import crc32c
 
 BUCKETS = 256
 
@@ -22,14 +22,14 @@ _given_up_at: dict[str, int] = {}  # By folder: the ledger's time stamp when it 
 
 
 def bucket_folder(folder: str, bucket: int) -> str:
-    return f"{folder}/{bucket:02x}"
+    return os.path.join(folder, f"{bucket:02x}")
 
 
 class Ledger:
     def __init__(self, folder: str, descriptor: int) -> None:
         self._folder, self._descriptor = folder, descriptor
         self._sizes = np.zeros(BUCKETS, np.int64)
-        stored = os.pread(descriptor, self._sizes.nbytes + 4, 0)
+        stored = _platform.read_at(descriptor, self._sizes.nbytes + 4, 0)
         if len(stored) == self._sizes.nbytes + 4 and stored == _sealed(stored[:-4]):
             self._sizes[:] = np.frombuffer(stored[:-4], np.int64)
         else:
@@ -47,7 +47,7 @@ class Ledger:
     def remove(self, bucket: int, path: str) -> None:
         with suppress(FileNotFoundError):
             size = os.stat(path).st_size
-            os.unlink(path)
+            _platform.remove_file(path)
             self._sizes[bucket] = max(0, self._sizes[bucket] - size)
 
     def recount(self, bucket: int) -> list[os.DirEntry[str]]:
@@ -61,14 +61,14 @@ class Ledger:
         return entries
 
     def save(self) -> None:
-        os.pwrite(self._descriptor, _sealed(self._sizes.tobytes()), 0)
+        _platform.write_at(self._descriptor, _sealed(self._sizes.tobytes()), 0)
 
 
 @contextmanager
 def held_ledger(folder: str) -> Iterator[Ledger]:
     """Raises BlockingIOError if one holder keeps it for too long."""
     os.makedirs(folder, exist_ok=True)
-    descriptor = os.open(f"{folder}/ledger", os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(os.path.join(folder, "ledger"), os.O_RDWR | os.O_CREAT, 0o666)
     try:
         _lock(descriptor, folder)
         try:
@@ -76,7 +76,7 @@ def held_ledger(folder: str) -> Iterator[Ledger]:
             yield ledger
             ledger.save()
         finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if a fork has copied it.
+            _platform.unlock(descriptor)
     finally:
         os.close(descriptor)
 
@@ -86,7 +86,7 @@ def _lock(descriptor: int, folder: str) -> None:
     seen, waits = 0, 0
     while True:
         try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return _platform.try_lock(descriptor)
         except BlockingIOError:
             stamp = os.fstat(descriptor).st_mtime_ns
             seen, waits = stamp, waits + 1 if stamp == seen else 0
