@@ -1,6 +1,6 @@
 """decode_image."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -25,7 +25,7 @@ Crop = Sequence[int] | Callable[[int, int], Sequence[int]]
 
 
 def decode_image(
-    data: bytes | bytearray | memoryview | torch.Tensor,
+    data: bytes | bytearray | memoryview | torch.Tensor | Mapping[str, Any],
     *,
     crop: Crop | None = None,
     size: Sequence[int] | None = None,
@@ -35,6 +35,7 @@ def decode_image(
 ) -> torch.Tensor:
     """A JPEG, PNG, GIF, BMP or WebP as a tensor of shape (height, width, channels).
 
+    data:     the file's bytes, or the dict of "bytes" and "path" that Hugging Face datasets store.
     crop:     (top, left, height, width), or a function from the picture's height and width to that.
     size:     the (height, width) to reach after the crop, by antialiased bilinear resizing.
     channels: 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA, or None for those stored.
@@ -105,6 +106,13 @@ def _element(dtype: Any, mask: bool) -> DType:
 def _as_bytes(data: Any) -> bytes:
     if type(data) is bytes:
         return data
+    if isinstance(data, Mapping) and "bytes" in data:
+        if data["bytes"] is None:
+            raise ValueError(
+                "The picture is not embedded in the record, which only names the file "
+                f"{data.get('path')!r}. Read that file, and pass its bytes."
+            )
+        data = data["bytes"]
     if isinstance(data, torch.Tensor):
         data = data.numpy(force=True)
     if isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.ndim == 1:

@@ -16,7 +16,6 @@ from .inflater import BlockInflater
 from .jpeg_scan import crop_scan
 from .json_values import copy_numbers, find_too_deep
 from .keys import find_keys
-from .large import read_large_frames
 from .mapping import Mapping
 from .packing import arrange_groups, plan_groups
 from .permutation import mix_in_place, permute_in_place, shuffle_in_place
@@ -41,7 +40,6 @@ __all__ = [
     "parse_examples",
     "permute_in_place",
     "plan_groups",
-    "read_large_frames",
     "read_ranges",
     "read_varints",
     "resize_pixels",

@@ -23,6 +23,7 @@ remove_file = _system.remove_file
 set_modified = _system.set_modified
 set_mode = _system.set_mode
 set_group = _system.set_group
+has_access_list = _system.has_access_list
 is_own_file = _system.is_own_file
 try_lock = _system.try_lock
 unlock = _system.unlock
@@ -32,6 +33,8 @@ descriptor_limit = _system.descriptor_limit
 address_space_is_limited = _system.address_space_is_limited
 physical_memory = _system.physical_memory
 usable_cores = _system.usable_cores
+cpu_quota = _system.cpu_quota
+container_cores = _system.container_cores
 
 # Processes
 ATOMIC_PIPE_BYTES = _system.ATOMIC_PIPE_BYTES

@@ -8,8 +8,10 @@ import select
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from io import FileIO
 from multiprocessing.reduction import DupFd
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 ATOMIC_PIPE_BYTES = select.PIPE_BUF  # A write of no more than this arrives whole or not at all.
@@ -69,6 +71,13 @@ def set_group(descriptor: int, group: int) -> None:
     os.fchown(descriptor, -1, group)
 
 
+def has_access_list(path: str) -> bool:
+    """Whether a file has a POSIX ACL, with which its group's bits only limit the entries."""
+    with suppress(OSError, AttributeError):  # Only Linux has the call.
+        return "system.posix_acl_access" in os.listxattr(path)
+    return False
+
+
 def is_own_file(status: os.stat_result) -> bool:
     return status.st_uid == os.geteuid()
 
@@ -103,6 +112,38 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def cpu_quota() -> float | None:
+    """How many cores' worth of time this process's container or job may use, if that is limited."""
+    limits = [text.split() for text in _cgroup_settings("", "cpu.max")]
+    quotas = _cgroup_settings("cpu", "cpu.cfs_quota_us")
+    periods = _cgroup_settings("cpu", "cpu.cfs_period_us")
+    limits += [[quota, period] for quota, period in zip(quotas, periods, strict=False)]
+    shares = [int(quota) / int(period) for quota, period in limits if quota.isdigit()]
+    return min(shares, default=None)
+
+
+def container_cores() -> int | None:
+    """How many cores this process's container or job was given, for all its processes."""
+    lists = _cgroup_settings("", "cpuset.cpus.effective")
+    lists += _cgroup_settings("cpuset", "cpuset.cpus")
+    runs = [run.split("-") for run in lists[0].split(",")] if lists else []
+    return sum(int(run[-1]) - int(run[0]) + 1 for run in runs) or None
+
+
+def _cgroup_settings(controller: str, name: str) -> list[str]:
+    """A setting of this process's cgroup and of each above it. Version 2 has the controller ""."""
+    own, values = "", []
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                own = path.lstrip("/")
+    for folder in (Path(own), *Path(own).parents):
+        with suppress(OSError):
+            values.append(Path("/sys/fs/cgroup", controller, folder, name).read_text().strip())
+    return [value for value in values if value]
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:

@@ -189,6 +189,10 @@ def set_group(descriptor: int, group: int) -> None:
     """A file's group grants nothing here."""
 
 
+def has_access_list(path: str) -> bool:
+    return False  # Its lists do not show in the mode.
+
+
 def is_own_file(status: os.stat_result) -> bool:
     return True  # A status names no owner here.
 
@@ -223,6 +227,14 @@ def physical_memory() -> int:
 
 def usable_cores() -> int:
     return os.cpu_count() or 1
+
+
+def cpu_quota() -> float | None:
+    return None
+
+
+def container_cores() -> int | None:
+    return None
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:

@@ -37,14 +37,15 @@ static inline int64_t check_ranges(Ranges *ranges, const Py_buffer *source, cons
     *ranges = (Ranges){source ? source->buf : NULL, start->buf, size->buf, NULL, count};
     if (!holds_ints(start, count) || !holds_ints(size, count)) return -1;
     if (source && !holds_ints(source, count)) return -1;
-    int64_t total = 0, end;
+    int64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t which = source ? (uint64_t)ranges->source[i] : 0;
-        if (which >= sources || ranges->start[i] < 0 || ranges->size[i] < 0 ||
-            __builtin_add_overflow(ranges->start[i], ranges->size[i], &end) ||
-            __builtin_add_overflow(total, ranges->size[i], &total) ||
-            (limits && (uint64_t)end > span_size(limits[which])))
+        int64_t first = ranges->start[i], length = ranges->size[i];
+        if (which >= sources || first < 0 || length < 0 || length > INT64_MAX - first ||
+            length > INT64_MAX - total)
             return -1;
+        if (limits && (uint64_t)(first + length) > span_size(limits[which])) return -1;
+        total += length;
     }
     return total;
 }

@@ -1,6 +1,6 @@
 /* CRC-32C by the processor's instruction, for a loop that checks each record while it is in cache
  * and so cannot stop to call the crc32c package. */
-#include "large.h"
+#include "kernels.h"
 
 #if defined(__x86_64__) && !defined(PORTABLE)
 #define LANE 2048 /* bytes */

@@ -47,7 +47,7 @@ INLINE bool read_tables(const ScanCrop *crop, Memory *memory) {
 INLINE uint64_t load_big(const uint8_t *from) {
     uint64_t value;
     memcpy(&value, from, 8);
-    return __builtin_bswap64(value);
+    return reverse_bytes(value);
 }
 
 /* The next bits are at the top of `window`: 63, less the bits in `taken`, and after a refill 56 or
@@ -72,7 +72,7 @@ INLINE size_t position(const Reader *reader, const uint8_t *start) {
     return (size_t)(reader->next - start) * 8 + reader->taken % ONE - 63;
 }
 
-__attribute__((cold, noinline)) static Word long_word(const Code *code, uint64_t window) {
+RARELY_CALLED Word long_word(const Code *code, uint64_t window) {
     const uint8_t *symbols = code->symbols;
     for (unsigned length = 1, first = 0; length <= 16; length++) {
         unsigned count = code->counts[length - 1], index = (window >> (64 - length)) - first;
@@ -86,7 +86,7 @@ __attribute__((cold, noinline)) static Word long_word(const Code *code, uint64_t
 INLINE Word next_word(Reader *reader, const Code *code) {
     refill(reader);
     Word word = code->words[reader->window >> (64 - WORD_PEEK)];
-    return __builtin_expect(word.length, 1) ? word : long_word(code, reader->window);
+    return LIKELY(word.length) ? word : long_word(code, reader->window);
 }
 
 INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
@@ -102,7 +102,7 @@ INLINE bool add_difference(Reader *reader, const Code *code, int64_t *dc) {
 /* Returns false, and skips nothing, where the block ends or the next word is long. */
 INLINE bool skip_run(Reader *reader, const Run *runs, uint64_t *run) {
     *run = runs[reader->window >> (64 - PEEK)];
-    if (__builtin_expect(reader->taken + *run >= COEFFICIENTS * ONE, 0)) return false;
+    if (UNLIKELY(reader->taken + *run >= COEFFICIENTS * ONE)) return false;
     skip(reader, *run);
     return true;
 }
@@ -137,7 +137,7 @@ typedef struct {
 INLINE void put(Writer *writer, uint64_t value, unsigned bits) {
     writer->window = writer->window << bits | value;
     writer->count += bits;
-    uint64_t stored = __builtin_bswap64(writer->window << (64 - writer->count));
+    uint64_t stored = reverse_bytes(writer->window << (64 - writer->count));
     memcpy(writer->next, &stored, 8);
     writer->next += writer->count / 8;
     writer->count %= 8;
@@ -145,7 +145,7 @@ INLINE void put(Writer *writer, uint64_t value, unsigned bits) {
 
 INLINE bool put_difference(Writer *writer, int64_t difference) {
     uint64_t magnitude = difference < 0 ? -difference : difference;
-    unsigned size = 63 - __builtin_clzll(2 * magnitude + 1);
+    unsigned size = 63 - leading_zeros(2 * magnitude + 1);
     if (size > MOST_DC_BITS) return false;
     put(writer, size << size | ((difference - (difference < 0)) & ((1 << size) - 1)), 4 + size);
     return true;

@@ -1,20 +1,15 @@
-/* The inner loops, in plain C. None of them touches Python or starts a thread, only guard.c keeps
- * state between calls, and each may run on many threads at once. Their Python twins say what they
- * compute. */
+/* The inner loops, in plain C. None of them touches Python, starts a thread or keeps state between
+ * calls, and each may run on many threads at once. Their Python twins say what they compute. */
 #ifndef TORCHRECORDS_KERNELS_H
 #define TORCHRECORDS_KERNELS_H
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "The C kernels need a little-endian processor."
-#endif
-
-#define INLINE static inline __attribute__((always_inline))
+#include "compiler.h"
+#include "system.h"
 
 typedef struct {
     const uint8_t *at, *end;
@@ -26,20 +21,9 @@ static inline size_t span_size(Span span) { return (size_t)(span.end - span.at);
 #define LOOK_AHEAD 8
 
 static inline void prefetch(const uint8_t *start, int64_t size) {
-    for (int64_t line = 0; line < size && line < 1024; line += 64) __builtin_prefetch(start + line);
-    if (size) __builtin_prefetch(start + size - 1);
+    for (int64_t line = 0; line < size && line < 1024; line += 64) prefetch_to_read(start + line);
+    if (size) prefetch_to_read(start + size - 1);
 }
-
-/* A function marked AVX2 may be called only where has_avx2(). Building with -DPORTABLE leaves them
- * out, so that their fallbacks can be tested on any processor. */
-#if defined(__x86_64__) && !defined(PORTABLE)
-#include <immintrin.h>
-#define AVX2 __attribute__((target("avx2,bmi,bmi2")))
-static inline bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-           __builtin_cpu_supports("bmi2");
-}
-#endif
 
 /* frames.c */
 
@@ -57,20 +41,6 @@ void init_frames(void);
 size_t walk_frames(Span data, int64_t *starts, size_t capacity, int64_t *stop);
 int64_t find_header(Span data);
 int64_t seal_frames(uint8_t *frames, const int64_t *sizes, size_t count);
-
-/* guard.c */
-
-typedef struct {
-    _Atomic(uint8_t *) start;
-    atomic_size_t size;
-    atomic_bool torn; /* A page could not be read, and all of them are zeros now. */
-} Region;
-
-/* Maps a file's first `size` bytes for reading. Returns NULL and sets errno if that fails. */
-Region *map_region(int descriptor, size_t size, bool scattered);
-void unmap_region(Region *region);
-/* Call before reading any region: others may have replaced the handler of SIGBUS. */
-void guard_regions(void);
 
 /* ranges.c. The caller has checked every range against its source and the output. */
 
@@ -97,8 +67,6 @@ int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error);
 void copy_ranges(const Span *sources, Ranges ranges, uint8_t *out);
 
 /* ring.c */
-
-#define MAX_READ (1 << 30) /* bytes in one system call */
 
 typedef struct {
     int descriptor, source;

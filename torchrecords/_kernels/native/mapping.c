@@ -1,4 +1,4 @@
-/* Mapping: the Python face of guard.c. Unlike Python's mmap before 3.13, it holds no descriptor. */
+/* Mapping: the Python face of a Region. Unlike Python's mmap before 3.13, it holds no descriptor. */
 #include "binding.h"
 
 typedef struct {
@@ -33,11 +33,12 @@ static void dealloc(PyObject *self) {
 
 static int lend(PyObject *self, Py_buffer *view, int flags) {
     const Region *region = region_of(self);
-    return PyBuffer_FillInfo(view, self, region->start, (Py_ssize_t)region->size, 1, flags);
+    void *start = (void *)region_start(region);
+    return PyBuffer_FillInfo(view, self, start, (Py_ssize_t)region_size(region), 1, flags);
 }
 
-static PyObject *is_torn(PyObject *self, void *closure) {
-    return PyBool_FromLong(region_of(self)->torn);
+static PyObject *get_torn(PyObject *self, void *closure) {
+    return PyBool_FromLong(is_torn(region_of(self)));
 }
 
 static PyObject *guard(PyObject *nothing, PyObject *arguments) {
@@ -47,7 +48,7 @@ static PyObject *guard(PyObject *nothing, PyObject *arguments) {
 
 PyObject *make_mapping_type(void) {
     static PyMethodDef methods[] = {{"guard", guard, METH_NOARGS | METH_STATIC, NULL}, {0}};
-    static PyGetSetDef attributes[] = {{.name = "torn", .get = is_torn}, {0}};
+    static PyGetSetDef attributes[] = {{.name = "torn", .get = get_torn}, {0}};
     static PyType_Slot slots[] = {{Py_tp_new, create},      {Py_tp_dealloc, dealloc},
                                   {Py_bf_getbuffer, lend},  {Py_tp_methods, methods},
                                   {Py_tp_getset, attributes}, {0, NULL}};

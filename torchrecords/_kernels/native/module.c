@@ -1,6 +1,5 @@
 /* The extension module: gathers the functions of each NAME_binding.c, and the types. */
 #include "binding.h"
-#include "large.h"
 
 extern PyMethodDef chunks_functions[];
 extern PyMethodDef examples_functions[];
@@ -10,7 +9,6 @@ extern PyMethodDef highway_functions[];
 extern PyMethodDef jpeg_scan_functions[];
 extern PyMethodDef json_values_functions[];
 extern PyMethodDef keys_functions[];
-extern PyMethodDef large_functions[];
 extern PyMethodDef packing_functions[];
 extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
@@ -27,7 +25,6 @@ static PyMethodDef *const tables[] = {
     jpeg_scan_functions,
     json_values_functions,
     keys_functions,
-    large_functions,
     packing_functions,
     permutation_functions,
     ranges_functions,
@@ -51,7 +48,6 @@ static bool fill(PyObject *module) {
 
 PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1};
-    init_checksum();
     init_frames();
     init_varints();
     PyObject *module = PyModule_Create(&definition);

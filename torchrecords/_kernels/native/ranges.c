@@ -1,17 +1,8 @@
 /* Gathering byte ranges, from files or from memory, into their places in one buffer. */
-#define _GNU_SOURCE
-#define _FILE_OFFSET_BITS 64
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "kernels.h"
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#endif
 
 #define WORTH_A_RING 512 /* reads: setting one up costs as much as a hundred of them */
 #define MANY_READS 32
@@ -21,8 +12,7 @@
 static bool read_exactly(Read read, int *error) {
     while (read.size > 0) {
         size_t size = (size_t)(read.size < MAX_READ ? read.size : MAX_READ);
-        ssize_t got = pread(read.descriptor, read.into, size, read.offset);
-        if (got < 0 && errno == EINTR) continue;
+        int64_t got = read_at(read.descriptor, read.into, size, read.offset);
         if (got < 0) *error = errno;
         if (got <= 0) return false;
         read.into += got, read.offset += got, read.size -= got;
@@ -31,13 +21,12 @@ static bool read_exactly(Read read, int *error) {
 }
 
 bool is_unchanged(const OpenFile *file, int *error) {
-    struct stat now;
-    if (fstat((int)file->descriptor, &now) < 0) {
+    int64_t size, modified_ns;
+    if (!read_stamp((int)file->descriptor, &size, &modified_ns)) {
         *error = errno;
         return false;
     }
-    uint64_t modified_ns = (uint64_t)now.st_mtim.tv_sec * 1000000000 + (uint64_t)now.st_mtim.tv_nsec;
-    if (now.st_size == file->size && modified_ns == (uint64_t)file->modified_ns) return true;
+    if (size == file->size && modified_ns == file->modified_ns) return true;
     *error = RESTAMPED;
     return false;
 }
@@ -64,24 +53,19 @@ static size_t merge(const OpenFile *files, Ranges ranges, uint8_t *out, Read *re
 /* Whether a few of the reads find their first byte in the page cache. A mapping waits for each page
  * that is missing in turn, whereas the ring asks the disk for all of them at once. */
 static bool seem_cached(const Read *reads, size_t count) {
-#ifdef RWF_NOWAIT
     for (size_t probe = 0; probe < PROBES; probe++) {
         Read read = reads[probe * count / PROBES];
-        uint8_t byte;
-        struct iovec into = {&byte, 1};
-        if (preadv2(read.descriptor, &into, 1, read.offset, RWF_NOWAIT) < 0) return false;
+        if (!is_cached(read.descriptor, read.offset)) return false;
     }
     return true;
-#else
-    return false;
-#endif
 }
 
 /* Where a read's bytes are mapped, or NULL. */
 static inline const uint8_t *mapped_at(const Region *const *regions, Read read, int64_t longest) {
     const Region *region = regions[read.source];
-    if (!region || read.size > longest || (size_t)(read.offset + read.size) > region->size) return NULL;
-    return region->start + read.offset;
+    if (!region || read.size > longest) return NULL;
+    bool fits = (size_t)(read.offset + read.size) <= region_size(region);
+    return fits ? region_start(region) + read.offset : NULL;
 }
 
 /* Does the reads of up to `longest` bytes whose files are mapped. Returns how many others are left,
@@ -96,10 +80,9 @@ static size_t read_mapped(const Region *const *regions, Read *reads, size_t coun
         if ((from = mapped_at(regions, reads[i], longest)) && reads[i].size)
             memcpy(reads[i].into, from, (size_t)reads[i].size);
     }
-    atomic_thread_fence(memory_order_acquire);
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (!mapped_at(regions, reads[i], longest) || regions[reads[i].source]->torn)
+        if (!mapped_at(regions, reads[i], longest) || is_torn(regions[reads[i].source]))
             reads[left++] = reads[i];
     return left;
 }

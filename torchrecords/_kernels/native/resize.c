@@ -6,12 +6,10 @@
 
 enum { ROWS = 4 }; /* The pass across shares each weight among this many. */
 
-typedef float Pixel __attribute__((vector_size(MOST_CHANNELS * sizeof(float))));
-
 typedef struct {
     Pixels in, out;
     Taps down, across;
-    /* Each is ROWS rows, with room after each for the unused channels of its last Pixel. */
+    /* Each is ROWS rows, with room after each for the unused channels of its last pixel. */
     float *wide, *narrow;
     size_t wide_stride, narrow_stride;
 } Job;
@@ -59,26 +57,24 @@ INLINE void blend_down(const Job *job, size_t y, float *restrict sums, size_t si
     }
 }
 
-INLINE Pixel pixel_at(const float *samples) {
-    Pixel pixel;
-    memcpy(&pixel, samples, sizeof pixel);
-    return pixel;
+INLINE void add_pixel(float *restrict sums, float weight, const float *pixel) {
+    NOT_UNROLLED /* Or gcc unrolls it before it could make it one vector. */
+    for (size_t channel = 0; channel < MOST_CHANNELS; channel++)
+        sums[channel] += weight * pixel[channel];
 }
 
-/* With fewer than four channels a Pixel spills into the next one, which then overwrites that. */
+/* With fewer than four channels a pixel spills into the next one, which then overwrites that. */
 INLINE void blend_across(Job job) {
     size_t channels = job.in.channels, count = job.across.count;
     for (size_t x = 0; x < job.out.width; x++) {
         const float *from = job.wide + job.across.firsts[x] * channels;
         const float *weights = job.across.weights + x * count;
-        Pixel sums[ROWS];
-        for (size_t row = 0; row < ROWS; row++)
-            sums[row] = weights[0] * pixel_at(from + row * job.wide_stride);
-        for (size_t tap = 1; tap < count; tap++)
+        float sums[ROWS][MOST_CHANNELS] = {{0}};
+        for (size_t tap = 0; tap < count; tap++)
             for (size_t row = 0; row < ROWS; row++)
-                sums[row] += weights[tap] * pixel_at(from + row * job.wide_stride + tap * channels);
+                add_pixel(sums[row], weights[tap], from + row * job.wide_stride + tap * channels);
         for (size_t row = 0; row < ROWS; row++)
-            memcpy(job.narrow + row * job.narrow_stride + x * channels, &sums[row], sizeof(Pixel));
+            memcpy(job.narrow + row * job.narrow_stride + x * channels, sums[row], sizeof *sums);
     }
 }
 

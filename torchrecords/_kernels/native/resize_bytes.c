@@ -48,7 +48,7 @@ INLINE void blend_across(Job job, uint16_t *restrict narrow, size_t count) {
     for (size_t x = 0; x < job.out.width; x++) {
         const uint16_t *from = job.wide + job.across.firsts[x] * step;
         const uint16_t *weights = job.across_weights + x * count;
-#pragma GCC unroll 1 /* Or gcc unrolls it before it could make it one vector. */
+        NOT_UNROLLED /* Or gcc unrolls it before it could make it one vector. */
         for (size_t lane = 0; lane < LANES; lane++) {
             uint16_t sum = 128 + count / 2;
             for (size_t tap = 0; tap < count; tap++)

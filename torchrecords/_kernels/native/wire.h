@@ -16,7 +16,7 @@ typedef struct {
 } Field;
 
 static inline bool take_varint(Span *span, uint64_t *value) {
-    if (__builtin_expect(span->at < span->end && *span->at < 0x80, 1)) {
+    if (LIKELY(span->at < span->end && *span->at < 0x80)) {
         *value = *span->at++;
         return true;
     }
@@ -41,7 +41,7 @@ static inline bool take_token(Span *span, Field *field) {
     uint64_t number;
     if (!take_varint(span, &field->tag) || field->tag < 8 || field->tag > UINT32_MAX) return false;
     int type = field->tag & 7;
-    if (__builtin_expect(type == DELIMITED, 1))
+    if (LIKELY(type == DELIMITED))
         return take_varint(span, &number) && take_bytes(span, number, &field->body);
     field->body = (Span){span->at, span->at};
     if (type == FIXED32 || type == FIXED64)
@@ -53,7 +53,7 @@ static inline bool take_token(Span *span, Field *field) {
 }
 
 /* Returns where the group that `tag` opened ends, or NULL. */
-__attribute__((noinline, unused)) static const uint8_t *skip_group(Span span, uint64_t tag) {
+NOT_INLINE const uint8_t *skip_group(Span span, uint64_t tag) {
     uint64_t open[MAX_GROUP_DEPTH] = {tag};
     for (int depth = 1; depth > 0;) {
         Field field;
@@ -68,7 +68,7 @@ __attribute__((noinline, unused)) static const uint8_t *skip_group(Span span, ui
     return span.at;
 }
 
-__attribute__((always_inline)) static inline bool take_field(Span *span, Field *field) {
+INLINE bool take_field(Span *span, Field *field) {
     if (!take_token(span, field)) return false;
     if ((field->tag & 7) == GROUP_START) return (span->at = skip_group(*span, field->tag)) != NULL;
     return (field->tag & 7) != GROUP_END;

@@ -1,15 +1,56 @@
-/* Mappings that cannot kill the process.
- *
- * Touching a mapped page that its file no longer has, or that cannot be read, raises SIGBUS. If the
- * page is in one of our regions, the handler marks the region as torn and puts zeros in its place,
- * and the code that touched it runs on. Every other SIGBUS goes to the handler that was there. */
+/* system.h on Linux and macOS. */
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
+#include "system.h"
+
+#ifndef _WIN32
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-#include "kernels.h"
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+int64_t read_at(int descriptor, uint8_t *into, size_t size, int64_t offset) {
+    ssize_t got;
+    do got = pread(descriptor, into, size, offset);
+    while (got < 0 && errno == EINTR);
+    return got;
+}
+
+bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns) {
+    struct stat status;
+    if (fstat(descriptor, &status) < 0) return false;
+    uint64_t seconds = (uint64_t)status.st_mtim.tv_sec;
+    *size = status.st_size;
+    *modified_ns = (int64_t)(seconds * 1000000000 + (uint64_t)status.st_mtim.tv_nsec);
+    return true;
+}
+
+bool is_cached(int descriptor, int64_t offset) {
+#ifdef RWF_NOWAIT
+    uint8_t byte;
+    struct iovec into = {&byte, 1};
+    return preadv2(descriptor, &into, 1, offset, RWF_NOWAIT) >= 0;
+#else
+    return false;
+#endif
+}
+
+/* Touching a mapped page that its file no longer has, or that cannot be read, raises SIGBUS. If the
+ * page is in one of our regions, the handler marks the region as torn and puts zeros in its place.
+ * Every other SIGBUS goes to the handler that was there. */
+
+struct Region {
+    _Atomic(uint8_t *) start;
+    atomic_size_t size;
+    atomic_bool torn;
+};
 
 #define MOST_REGIONS 50000 /* Linux allows a process 65,530 mappings by default. */
 
@@ -84,3 +125,13 @@ void guard_regions(void) {
     struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = flags}, old;
     if (sigaction(SIGBUS, &ours, &old) == 0 && old.sa_sigaction != on_bus_error) displaced = old;
 }
+
+const uint8_t *region_start(const Region *region) { return region->start; }
+size_t region_size(const Region *region) { return region->size; }
+
+bool is_torn(const Region *region) {
+    atomic_thread_fence(memory_order_acquire);
+    return region->torn;
+}
+
+#endif
