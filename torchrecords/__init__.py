@@ -1,22 +1,26 @@
-"""Train PyTorch straight from TFRecord, fixed-length and whole files."""
+"""Train PyTorch straight from TFRecord, tar, JSON Lines, Parquet and other record files."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 from ._errors import CorruptRecordError, FeatureError, RecordError, StaleIndexError
 
 if TYPE_CHECKING:
     from ._batching.images import decode_image
     from ._batching.ragged import Ragged
+    from ._batching.segments import cu_seqlens
     from ._batching.serialized import parse_tensor
     from ._catalog.build import build_index
     from ._datasets.array_record import ArrayRecordDataset
     from ._datasets.base import RecordDataset, concat
     from ._datasets.files import FixedLengthRecordDataset, TFRecordDataset
     from ._datasets.infer import infer_features
+    from ._datasets.megatron import MegatronDataset
     from ._datasets.mixed import MixedDataset
+    from ._datasets.parquet import ParquetDataset
+    from ._datasets.sequence import from_sequence
     from ._datasets.whole import WholeFileDataset
     from ._kernels import KERNELS
     from ._loading.iterable import IterableRecordDataset
@@ -34,7 +38,9 @@ _HOMES = {
     "FixedLengthRecordDataset": "_datasets.files",
     "FixedLengthRecordReader": "_readers",
     "IterableRecordDataset": "_loading.iterable",
+    "MegatronDataset": "_datasets.megatron",
     "MixedDataset": "_datasets.mixed",
+    "ParquetDataset": "_datasets.parquet",
     "Ragged": "_batching.ragged",
     "RecordDataset": "_datasets.base",
     "RecordLoader": "_loading.loader",
@@ -45,7 +51,9 @@ _HOMES = {
     "WholeFileDataset": "_datasets.whole",
     "build_index": "_catalog.build",
     "concat": "_datasets.base",
+    "cu_seqlens": "_batching.segments",
     "decode_image": "_batching.images",
+    "from_sequence": "_datasets.sequence",
     "infer_features": "_datasets.infer",
     "load_tfds": "_tfds.load",
     "parse_tensor": "_batching.serialized",
@@ -62,7 +70,9 @@ __all__ = [
     "FixedLengthRecordDataset",
     "FixedLengthRecordReader",
     "IterableRecordDataset",
+    "MegatronDataset",
     "MixedDataset",
+    "ParquetDataset",
     "Ragged",
     "RecordDataset",
     "RecordError",
@@ -75,7 +85,9 @@ __all__ = [
     "WholeFileDataset",
     "build_index",
     "concat",
+    "cu_seqlens",
     "decode_image",
+    "from_sequence",
     "infer_features",
     "load_tfds",
     "parse_tensor",

@@ -40,7 +40,6 @@ class MixedDataset(RecordDataset):
         advance: bool = True,
         source_key: str | None = None,
     ) -> None:
-        super().__init__()
         self._datasets, are_named = _by_name(datasets), isinstance(datasets, Mapping)
         views = [
             _source(dataset, name, number, source_key)
@@ -55,6 +54,7 @@ class MixedDataset(RecordDataset):
             seed=integer("seed", seed, None),
         )
         self._view = (AdvancingMixture if advance else FixedMixture)(views, self._recipe)
+        super().__init__(self._view, list(self._datasets.values()))
 
     def _as_view(self) -> View:
         return self._view

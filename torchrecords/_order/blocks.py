@@ -23,8 +23,10 @@ def in_one_row_of_blocks(slots: Ints, size: int, block: int, key: Words) -> Ints
     row = np.array([size]), np.array([block]), key
     if not 0 < stop - first <= len(slots):
         return in_even_blocks(slots, *row)
-    samples: Ints = slots + _shifts(np.arange(first, stop), *row).take(numbers - first)
-    samples[samples >= size] -= size
+    numbers -= first
+    samples: Ints = _shifts(np.arange(first, stop), *row).take(numbers)
+    samples += slots
+    samples -= size * (samples >= size)
     return samples
 
 
