@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._codecs.compression import has_strong_magic
 from .._errors import CorruptRecordError, RowError
 from .._kernels.arrays import Ints
 from .base import remedy
@@ -24,6 +25,7 @@ _NEWLINE = ord("\n")
 _SPACE = b" \t\r\n"
 _MAY_START_A_BLANK = np.isin(np.arange(256), list(_SPACE + BOM_UTF8[:1]))
 _TEXT = re.compile(rb"[^\x00-\x08\x0b\x0c\x0e-\x1f]*")
+_JSON_LINES_NAME = re.compile(r".*\.(jsonl|ndjson|jsonlines)(\.\w+)?", re.IGNORECASE | re.DOTALL)
 _PLAIN_JSON_NAME = re.compile(r".*\.json(\.\w+)?", re.IGNORECASE | re.DOTALL)
 _CONVERT = "Write one record on each line, as `jq -c '.[]'` does with an array."
 
@@ -44,7 +46,11 @@ class JSONLinesContainer(ScannedContainer):
     @classmethod
     def recognises(cls, name: str, head: bytes) -> bool:
         first, newline, _ = _stripped(head).partition(b"\n")
-        if not first.startswith((b"{", b"[")) or not _TEXT.fullmatch(head):
+        if not _TEXT.fullmatch(first) or has_strong_magic(head):
+            return False
+        if first and _JSON_LINES_NAME.fullmatch(name):  # Even if its first line is bad.
+            return True
+        if not first.startswith((b"{", b"[")):
             return False
         if newline or len(head) < 512:
             return not _problem_with(first)

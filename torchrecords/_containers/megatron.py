@@ -2,6 +2,7 @@
 
 import struct
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ class MegatronContainer(RangeContainer):
         return head.startswith((MAGIC, _OLDER_MAGIC))
 
     def contents(self, file: Opening) -> Contents:
-        index = read_index(file.companion_name, file.companion())
+        index = read_index(file.companion_name, file.companion(), file.report)
         documents, size = len(index.boundaries) - 1, file.plain.size
         if size == index.size:
             return Contents(documents, index, index.dtype.name)
@@ -108,7 +109,7 @@ class MegatronContainer(RangeContainer):
         return {"dtype": directory.dtype.name, "sequences": len(directory.lengths), TOKENS: tokens}
 
 
-def read_index(name: str, data: Bytes) -> Index:
+def read_index(name: str, data: Bytes, report: Callable[[float], None]) -> Index:
     """Neither file has a checksum, so the index is checked against itself, all of it."""
     head = data[:512].tobytes()
     if problem := _problem_with_header(name, head, len(data)):
@@ -117,7 +118,7 @@ def read_index(name: str, data: Bytes) -> Index:
     dtype = np.dtype(_DTYPES[code])
     lengths, offsets, boundaries = np.split(data[_HEADER.size :], [4 * sequences, 12 * sequences])
     index = Index(dtype, lengths.view("<i4"), offsets.view("<i8"), boundaries.view("<i8"), 0)
-    index = index._replace(size=_checked_size(name, index))
+    index = index._replace(size=_checked_size(name, index, report))
     _check_boundaries(name, index)
     return index
 
@@ -152,10 +153,11 @@ def _problem_with_header(name: str, head: bytes, size: int) -> str | None:
     return None
 
 
-def _checked_size(name: str, index: Index) -> int:
+def _checked_size(name: str, index: Index, report: Callable[[float], None]) -> int:
     """Each sequence has to start where the one before it ends."""
     end = 0
     for first in range(0, len(index.lengths), _CHECKED_AT_ONCE):
+        report(first / len(index.lengths))
         rows = slice(first, first + _CHECKED_AT_ONCE)
         sizes = index.lengths[rows].astype(np.int64) * index.dtype.itemsize
         ends = end + sizes.cumsum()

@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from .._kernels.tar import BLOCK, has_its_checksum
 from .contents import Damage
 from .scanned import Findings, Scannable, ScannedContainer
-from .tar_walk import Run, walk_archive
+from .tar_walk import END_MARKER, MAGIC, MAGIC_AT, Run, is_header, walk_archive
 
+_MAGICS = MAGIC + b"\0", MAGIC + b"  \0"  # POSIX's and GNU's. The oldest archives have none.
 _RECORDS_AT_ONCE = 1024
 _RUNS_COMPARED = 8
 _INCOMPLETE = "this sample lies beside damage, and lacks fields that its neighbours have."
@@ -26,7 +26,9 @@ class TarContainer(ScannedContainer):
 
     @classmethod
     def recognises(cls, name: str, head: bytes) -> bool:
-        return len(head) >= BLOCK and has_its_checksum(head[:BLOCK])
+        if head.startswith(bytes(END_MARKER)):
+            return name.endswith((*cls.suffixes, ".tar.gz"))  # An archive with no members.
+        return head[MAGIC_AT:].startswith(_MAGICS) or is_header(head)
 
     def scan(self, plain: Scannable, found: Findings) -> None:
         extents: list[tuple[int, int]] = []

@@ -19,7 +19,7 @@ END_MARKER = 2 * BLOCK
 MAX_PADDING = 1 << 20  # Zeros after an end marker. Writers fill up a record, of 10 KiB by default.
 
 _CHUNK, _REMOTE_CHUNK, _SHORT_CHUNK = 256 << 10, 8 << 20, 32 << 10
-_MAGIC, _MAGIC_AT = b"ustar", 257
+MAGIC, MAGIC_AT = b"ustar", 257
 _LONGEST_NAME_SHOWN = 200
 _LEAVE_OUT = 'or pass on_corrupt="skip" to leave the sample out.'
 _PROBLEMS = {
@@ -219,18 +219,18 @@ def _next_header(plain: Scannable, start: int) -> int:
             break
         if header[156:157] not in b"LKxXg":  # Those only describe the member that follows.
             following = plain.read(position, END_MARKER)
-            if following == bytes(END_MARKER) or _is_header(following):
+            if following == bytes(END_MARKER) or is_header(following):
                 return position
             break
     for offset in range(start + BLOCK, plain.size, _CHUNK):
-        data, at = plain.read(offset, _CHUNK), _MAGIC_AT
-        while (at := data.find(_MAGIC, at)) >= 0:
+        data, at = plain.read(offset, _CHUNK), MAGIC_AT
+        while (at := data.find(MAGIC, at)) >= 0:
             block = at - at % BLOCK
-            if at - block == _MAGIC_AT and _is_header(data[block : block + BLOCK]):
+            if at - block == MAGIC_AT and is_header(data[block : block + BLOCK]):
                 return offset + block
             at += 1
     return plain.size
 
 
-def _is_header(data: bytes) -> bool:
+def is_header(data: bytes) -> bool:
     return len(data) >= BLOCK and has_its_checksum(data[:BLOCK])

@@ -1,6 +1,5 @@
 """Lines of JSON to Python values, or to the columns that Features ask for."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from .._containers.json_text import BAD_LINE_REMEDY, parse_json
@@ -14,7 +13,6 @@ from .json_columns import column_from
 from .json_paths import keys_of, values_at
 from .spec import Feature
 from .value_decoder import ValueDecoder
-from .value_survey import ValueSurvey
 
 
 def json_values(records: Records) -> list[Any]:
@@ -40,17 +38,15 @@ class JSONValues(Decoder):
 class JSONDecoder(ValueDecoder):
     format = "json"
 
-    def __init__(self, features: Mapping[str, Feature], basis: ValueSurvey | None = None) -> None:
-        super().__init__(features, basis)
-        for name, layout in self._layouts.items():
-            if layout.is_packed:
-                raise ValueError(
-                    f"{name!r} has raw= or serialized=, but JSON holds no binary values. Read it "
-                    "as str, and decode that in a map."
-                )
+    def _check(self, name: str, feature: Feature) -> None:
+        if feature.raw or feature.serialized:
+            raise ValueError(
+                f"{name!r} has raw= or serialized=, but JSON holds no binary values. Read it as "
+                "str, and decode that in a map."
+            )
 
     def holds(self, records: Records, path: Path) -> bool:
-        found = values_at(json_values(records), self._keys[path[0]])
+        found = values_at(json_values(records), {**self._keys, **self._irregular}[path[0]])
         return any(value is not None for value in found)
 
     def _columns(self, records: Records) -> dict[str, Any]:
@@ -67,4 +63,6 @@ class JSONDecoder(ValueDecoder):
                 ) from None
             except RowError as error:
                 raise RowError(error.row, f"feature {key!r} {error.problem}") from None
+        for name, key in self._irregular.items():
+            columns[name] = objects(values_at(values, key))
         return columns

@@ -13,7 +13,7 @@ class TarSchema(ValueSchema):
     payload, decoder_type = "WebDataset sample", TarDecoder
 
     def survey(self, most: int | None) -> ValueSurvey:
-        """A field whose decoded values no Features fit is left as bytes."""
+        """A field whose decoded values no Features fit is left as bytes, so no key is irregular."""
         found = self._surveyed(most, lambda records: Samples(records).dicts(usual_value))
         guesses = found.guesses()
         fields = {key for key in found.keys if "/" not in key}

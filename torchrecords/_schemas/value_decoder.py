@@ -1,23 +1,32 @@
 """What the decoders of JSON Lines and of tar shards share: Features over Python values."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from .._containers.records import Records
 from .._errors import FeatureError, RowError
 from .decoder import Decoder, Path
 from .json_paths import shown
+from .paths import is_under
 from .spec import Feature, Layout
 from .value_survey import ValueSurvey
 
 
 class ValueDecoder(Decoder):
-    """`basis` is what the features were inferred from, if that was only a sample of the records."""
+    """`basis` is what the features were inferred from, if that was only a sample of the records.
+
+    `irregular` has, by name, more keys to read. No Feature fits them, so they stay Python values.
+    """
 
     format: ClassVar[str]  # Starts the recipes of its columns.
 
-    def __init__(self, features: Mapping[str, Feature], basis: ValueSurvey | None = None) -> None:
+    def __init__(
+        self,
+        features: Mapping[str, Feature],
+        basis: ValueSurvey | None = None,
+        irregular: Mapping[str, str] = {},
+    ) -> None:
         for name, feature in features.items():
             if not isinstance(name, str) or not isinstance(feature, Feature):
                 raise TypeError(
@@ -25,26 +34,40 @@ class ValueDecoder(Decoder):
                 )
             if feature.pad is not None and None not in feature.shape:
                 raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
+            self._check(name, feature)
         self._layouts = {name: Layout(feature) for name, feature in features.items()}
         self._keys = {name: name if f.key is None else f.key for name, f in features.items()}
-        self._basis = basis
+        self._basis, self._irregular = basis, dict(irregular)
+
+    def _check(self, name: str, feature: Feature) -> None:
+        """Refuses what this format cannot hold."""
 
     def __repr__(self) -> str:
-        return f"features={list(self._layouts)}"
+        return f"features={[*self._layouts, *self._irregular]}"
 
     def only(self, path: Path) -> Decoder:
-        return type(self)({path[0]: self._layouts[path[0]].feature})
+        return self._with(lambda name: name == path[0])
 
-    def recipe(self, path: Path) -> str:
+    def under(self, names: Sequence[str]) -> Decoder:
+        return self._with(lambda name: any(is_under(name, prefix) for prefix in names))
+
+    def _with(self, keeps: Callable[[str], bool]) -> Decoder:
+        features = {name: layout.feature for name, layout in self._layouts.items() if keeps(name)}
+        irregular = {name: key for name, key in self._irregular.items() if keeps(name)}
+        return type(self)(features, None, irregular) if features or irregular else self
+
+    def recipe(self, path: Path) -> str | None:
+        if path[0] in self._irregular:
+            return None
         layout = self._layouts[path[0]]
         dtype = layout.feature.dtype.__name__ if layout.is_text else layout.element
         fill = None if layout.fill is None else layout.fill.tolist()
         options = layout.shape, layout.feature.raw, layout.feature.serialized, fill
         return f"{self.format} {self._keys[path[0]]!a} {dtype} {options!a}"
 
-    def lengths_recipe(self, path: Path) -> str:
-        layout = self._layouts[path[0]]
-        if layout.is_text or layout.is_packed or not layout.shape:
+    def lengths_recipe(self, path: Path) -> str | None:
+        layout = self._layouts.get(path[0])
+        if not layout or layout.is_text or layout.is_packed or not layout.shape:
             return self.recipe(path)
         default = 0 if layout.fill is None else len(layout.fill)
         return f"{self.format} {self._keys[path[0]]!a} with {len(layout.shape)} axes, or {default}"

@@ -27,6 +27,17 @@ class Guesses(dict[str, Guess]):
     basis: ValueSurvey | None  # What they follow from, if that is only a sample of the records.
 
 
+def inferred_from(found: ValueSurvey) -> tuple[Guesses, dict[str, str]]:
+    """By name: the guesses, and the keys that no Feature fits."""
+    if found.is_crowded:
+        raise FeatureError(_CROWDED)
+    guesses = found.guesses()
+    fitting = Guesses({name: guess for name, guess in guesses.items() if guess})
+    fitting.basis = found if found.looked_at < found.total else None
+    keys = zip(guesses, found.leaves(), strict=True)
+    return fitting, {name: key for name, key in keys if name not in fitting}
+
+
 class ValueSchema(Schema, ABC):
     payload: ClassVar[str]  # What one record is.
     decoder_type: ClassVar[type[ValueDecoder]]
@@ -65,17 +76,14 @@ class ValueSchema(Schema, ABC):
     def features(self, most: int | None) -> Guesses:
         """A guess for every key, or an error."""
         found = self.survey(most)
-        if found.is_crowded:
-            raise FeatureError(_CROWDED)
-        guesses = found.guesses()
-        for (key, seen), guess in zip(found.leaves().items(), guesses.values(), strict=True):
-            if guess is None:
-                raise FeatureError(
-                    f"No Feature fits the key {shown(key)}, which holds {seen.irregularity}. Pass "
-                    "the features that `torchrecords info` prints, or none to get Python values."
-                )
-        fitting = Guesses({name: guess for name, guess in guesses.items() if guess})
-        fitting.basis = found if found.looked_at < found.total else None
+        fitting, irregular = inferred_from(found)
+        if (key := next(iter(irregular.values()), None)) is not None:
+            holds = found.keys[key].irregularity
+            raise FeatureError(
+                f"No Feature fits the key {shown(key)}, which holds {holds}. "
+                'Pass features="auto" to the dataset, which keeps it as a Python value, or the '
+                "features that `torchrecords info` prints, which leave it out."
+            )
         return fitting
 
     def decoder(self, key: str) -> Decoder:

@@ -65,6 +65,11 @@ class Seen:
         return min(lengths), max(lengths)
 
     @property
+    def only_leads_on(self) -> bool:
+        """Whether it holds dicts or lists of them, whose keys have features of their own."""
+        return self.types == {_OBJECT} and len(self.sizes) <= 1
+
+    @property
     def type_names(self) -> str | None:
         return " or ".join(sorted(self.types)) or None
 
@@ -114,8 +119,17 @@ class ValueSurvey:
                 seen.note(value)
 
     def leaves(self) -> dict[str, Seen]:
-        """Without the keys that only lead to others."""
-        return {key: seen for key, seen in self.keys.items() if seen.types != {_OBJECT}}
+        """The keys under which all that was seen lies, each value once."""
+        return {
+            key: seen
+            for key, seen in self.keys.items()
+            if not seen.only_leads_on and not self._is_inside_a_leaf(key)
+        }
+
+    def _is_inside_a_leaf(self, key: str) -> bool:
+        """As where a key holds a dict in some records, and text in others."""
+        parents = (self.keys.get(key[:at]) for at, letter in enumerate(key) if letter == "/")
+        return any(seen and _OBJECT in seen.types and not seen.only_leads_on for seen in parents)
 
     def names(self) -> list[str]:
         """For the features of the leaves."""
@@ -134,7 +148,8 @@ class ValueSurvey:
         for key, inner in _keyed(value):
             if inner is None or _has_keys(inner) or (type(inner) is list and not inner):
                 continue
-            if key not in self.keys or self.keys[key].types == {_OBJECT}:
+            is_new = key not in self.keys or self.keys[key].only_leads_on
+            if is_new and not self._is_inside_a_leaf(key):
                 return key
         return None
 

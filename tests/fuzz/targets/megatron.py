@@ -11,7 +11,7 @@ from torchrecords._errors import CorruptRecordError
 def check(data):
     """An index is refused, or its documents lie end to end and have their sequences' tokens."""
     try:
-        index = read_index("fuzz", exact(data))
+        index = read_index("fuzz", exact(data), lambda fraction: None)
     except CorruptRecordError as error:
         assert str(error).isprintable()
         return
