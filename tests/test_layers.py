@@ -11,7 +11,7 @@ LAYERS = [
     {"__init__", "__main__"},
     {"_cli"},
     {"huggingface"},
-    {"_readers", "_writer", "_tfds"},
+    {"_readers", "_tfds"},
     {"_loading"},
     {"_datasets"},
     {"_writing"},

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ._readers import FixedLengthRecordReader, TFRecordReader, read_file, reset_container
     from ._schemas.spec import Feature
     from ._tfds.load import TFDSDataset, load_tfds
-    from ._writer import TFRecordWriter
+    from ._writing.writer import TFRecordWriter
 
 # Each name is imported on first use, so that indexing, writing and the command line need no torch.
 _HOMES = {
@@ -47,7 +47,7 @@ _HOMES = {
     "TFDSDataset": "_tfds.load",
     "TFRecordDataset": "_datasets.files",
     "TFRecordReader": "_readers",
-    "TFRecordWriter": "_writer",
+    "TFRecordWriter": "_writing.writer",
     "WholeFileDataset": "_datasets.whole",
     "build_index": "_catalog.build",
     "concat": "_datasets.base",

@@ -8,6 +8,7 @@ import time
 from functools import partial
 
 import pytest
+from torchrecords._storage.remote_file import RemoteFile
 
 import torchrecords as tr
 from tests.support import flip, noise
@@ -15,7 +16,6 @@ from torchrecords._codecs import turns
 from torchrecords._kernels.inflater import BlockInflater
 from torchrecords._storage.jobs import in_background
 from torchrecords._storage.location import Location
-from torchrecords._storage.remote_file import RemoteFile
 
 TURNS, PATIENCE = 2, 30
 RECORDS = [noise(100_000, seed) for seed in range(12)]

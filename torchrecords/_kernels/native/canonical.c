@@ -31,7 +31,7 @@ static inline bool are_equal(Span a, Span b) {
 
 /* Keys mostly come in the order of the previous record, which saves looking them up. */
 static inline Column *column_of(Batch *batch, size_t position, Span key) {
-    __auto_type previous = &batch->previous[position % REMEMBERED_KEYS];
+    SeenKey *previous = &batch->previous[position % REMEMBERED_KEYS];
     if (!previous->key.at || !are_equal(previous->key, key)) {
         previous->key = key;
         previous->column = find_column(batch->keys, key);

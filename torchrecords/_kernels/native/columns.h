@@ -12,7 +12,7 @@ static const size_t VALUE_SIZE[] = {[BYTES_LIST] = 16, [FLOAT_LIST] = 4, [INT64_
 
 /* Vectors */
 
-__attribute__((noinline, unused)) static Outcome grow(Vector *vector, size_t extra) {
+NOT_INLINE Outcome grow(Vector *vector, size_t extra) {
     size_t capacity = vector->size + (extra > vector->size ? extra : vector->size);
     uint8_t *data = realloc(vector->data, capacity);
     if (!data) return OUT_OF_MEMORY;
@@ -58,7 +58,7 @@ static inline Outcome append_values(Column *column, Span buffer, Span body) {
 
 /* Notes how many values were appended since there were `mark` bytes of them. */
 static inline Outcome append_count(Column *column, size_t mark) {
-    size_t count = (column->values.size - mark) >> __builtin_ctzl(VALUE_SIZE[column->kind]);
+    size_t count = (column->values.size - mark) >> trailing_zeros(VALUE_SIZE[column->kind]);
     return append_int(&column->counts, (int64_t)count);
 }
 
@@ -103,14 +103,16 @@ static inline Column *find_column(Keys keys, Span key) {
 #define REMEMBERED_KEYS 256
 
 typedef struct {
+    Span key;
+    Column *column;
+} SeenKey;
+
+typedef struct {
     Span buffer;
     Column *columns;
     size_t width;
     Keys keys;
-    struct {
-        Span key;
-        Column *column;
-    } previous[REMEMBERED_KEYS]; /* the entries of the previous record, in order */
+    SeenKey previous[REMEMBERED_KEYS]; /* the entries of the previous record, in order */
 } Batch;
 
 /* Appends a row to every column, or else changes none. All of them must be in CONTEXT, have keys of

@@ -41,7 +41,7 @@ static void sort(Group *group, uint64_t all_items) {
 }
 
 /* Each pack's room stands above its number, so one minimum finds both. Too little room wraps. */
-__attribute__((always_inline)) static inline int64_t fit(const Group *group, int64_t *places) {
+INLINE int64_t fit(const Group *group, int64_t *places) {
     uint32_t rooms[MOST_PACKS + LANES], used = 0;
     for (uint32_t pack = 0; pack < MOST_PACKS + LANES; pack++)
         rooms[pack] = (uint32_t)group->capacity << 8 | pack;

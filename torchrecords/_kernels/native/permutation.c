@@ -4,7 +4,7 @@
 #define AT_ONCE 8 /* One value's rounds wait for each other; several values' rounds overlap. */
 
 static inline void feistel(uint64_t *values, size_t count, uint64_t size, const uint64_t *key) {
-    int bits = (64 - __builtin_clzll(size)) / 2;
+    int bits = (64 - leading_zeros(size)) / 2;
     uint64_t mask = ((uint64_t)1 << bits) - 1, rows = (size + mask) >> bits;
     for (int round = 0; round < ROUNDS; round += 2)
         for (size_t i = 0; i < count; i++) {

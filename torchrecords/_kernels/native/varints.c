@@ -22,7 +22,7 @@ static inline int64_t decode_portably(Span run, const uint8_t *limit, int64_t *o
             uint64_t stops = ~word & HIGH_BITS;
             value = join_septets(word & (stops ^ (stops - 1)));
             if (stops) {
-                run.at += __builtin_ctzll(stops) / 8 + 1;
+                run.at += trailing_zeros(stops) / 8 + 1;
                 out[count++] = (int64_t)value;
                 continue;
             }
@@ -67,7 +67,7 @@ AVX2 static inline int64_t *decode_step(const uint8_t *at, unsigned starts, int6
     __m256i *to = (__m256i *)out;
     _mm256_storeu_si256(to, _mm256_cvtepu32_epi64(_mm256_castsi256_si128(values)));
     _mm256_storeu_si256(to + 1, _mm256_cvtepu32_epi64(_mm256_extracti128_si256(values, 1)));
-    return out + __builtin_popcount(starts);
+    return out + _mm_popcnt_u32(starts);
 }
 
 /* A bit for each of 32 bytes, set where a value goes on. */
@@ -91,7 +91,7 @@ AVX2 static int64_t decode_avx2(Span run, const uint8_t *limit, int64_t *first) 
             return out - first;
         }
         /* Up to eight times as much is written as read, so the lines to be written are asked for. */
-        for (int line = 0; line < 3; line++) __builtin_prefetch(out + 256 + 8 * line, 1);
+        for (int line = 0; line < 3; line++) prefetch_to_write(out + 256 + 8 * line);
         for (int done = 0; done < 32; done += 8)
             out = decode_step(run.at + done, starts >> done & 0xff, out);
         at_start = ~going_on >> 31 & 1;

@@ -1,1 +1,0 @@
-from ._writing.writer import TFRecordWriter as TFRecordWriter
