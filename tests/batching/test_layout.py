@@ -113,11 +113,10 @@ def test_a_transform_that_evens_a_ragged_key_still_gives_a_tensor(path, as_one_b
     "join",
     [
         tr.concat,
-        lambda datasets: tr.MixedDataset(datasets, [1, 1]),
+        lambda datasets: tr.MixedDataset(datasets, [1, 1], advance=False),
         lambda datasets: tr.MixedDataset(datasets, [1, 1], advance=True).map(dict),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Nobody has called")
 def test_joined_datasets_never_drop_a_key(path, dataset, as_one_batch, join, order):
     narrow = tr.TFRecordDataset(path, {key: FEATURES[key] for key in ("id", "padded", "ragged")})
     with pytest.raises(ValueError, match=r"only some samples.*'words'"):
@@ -130,3 +129,78 @@ def test_a_padded_batch_too_large_to_allocate_names_its_feature_and_record(
     monkeypatch.setattr(padding, "_MEMORY", 71)
     with pytest.raises(tr.FeatureError, match=r"data: record 1\b.*'padded'.*72 bytes.*Ragged"):
         as_one_batch(dataset)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "pad"), [(torch.uint8, -100), (torch.bool, 2), (torch.int64, 0.5)]
+)
+def test_a_pad_that_does_not_fit_is_refused(dataset, as_one_batch, dtype, pad):
+    masks = dataset.map(lambda sample: {"mask": sample["ragged"].to(dtype)}, pad={"mask": pad})
+    with pytest.raises(ValueError, match=rf"'mask'.*{pad} does not fit"):
+        as_one_batch(masks)
+
+
+def test_a_pad_that_names_no_key_is_refused(dataset, as_one_batch):
+    with pytest.raises(ValueError, match=r"record 0\b.*pad names \['raged'\].*'ragged'"):
+        as_one_batch(dataset.map(dict, pad={"raged": 0}))
+
+
+@pytest.mark.parametrize("empty", [[], torch.tensor([])])
+def test_empty_lists_take_the_type_and_shape_of_the_others_or_of_the_pad(dataset, empty):
+    def with_boxes(sample):
+        return {"boxes": [[0.5] * 4] if sample["id"] == 3 else empty}
+
+    boxes = dataset.map(with_boxes, pad={"boxes": 0.0})
+    assert boxes.read_batch([0, 1])["boxes"].shape == (2, 1, 4)
+    assert boxes.read_batch([0, 2])["boxes"].dtype == torch.float32
+
+
+def test_empty_lists_of_a_declared_key_keep_its_layout(dataset, as_one_batch):
+    batch = as_one_batch(dataset.map(lambda _: {"padded": [], "ragged": [], "words": []}))
+    assert [type(value) for value in batch.values()] == [torch.Tensor, tr.Ragged, list]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [lambda n: 1_700_000_000 + n / 8, lambda n: [n / 3, 1], lambda n: 1 if n == 1 else 0.1, str],
+)
+def test_a_maps_column_has_the_values_of_its_batches(dataset, as_one_batch, value):
+    mapped = dataset.map(lambda sample: {"x": value(int(sample["id"]))})
+    assert mapped.column("x").tolist() == plain(as_one_batch(mapped)["x"])
+
+
+def test_a_maps_column_of_a_declared_key_is_ragged_whatever_its_lengths(dataset):
+    column = dataset.map(lambda sample: {"ragged": sample["ragged"][:1]}).column("ragged")
+    assert (type(column), plain(column)) == (tr.Ragged, [[1], [3], [2]])
+
+
+def declared(path, **features):
+    return tr.TFRecordDataset(path, features)
+
+
+def test_joined_datasets_that_pad_differently_are_refused_until_one_pad_is_chosen(
+    path, as_one_batch
+):
+    joined = tr.concat(
+        [declared(path, padded=tr.Feature("int64", (None,), pad=n)) for n in (0, -1)]
+    )
+    with pytest.raises(ValueError, match=r"record 0\b.*'padded' has pad=-1, and pad=0"):
+        as_one_batch(joined)
+    assert set(as_one_batch(joined.map(dict, pad={"padded": 9}))["padded"][:, 2].tolist()) == {3, 9}
+
+
+def test_joined_datasets_give_one_dtype_in_every_batch(path):
+    joined = tr.concat([declared(path, id=tr.Feature(dtype)) for dtype in ("uint8", "int32")])
+    assert {batch["id"].dtype for batch in DataLoader(joined, 2)} == {torch.int32}
+    assert joined.column("id").dtype == np.int32
+
+
+def test_joined_datasets_of_different_shapes_name_the_feature(path, as_one_batch):
+    joined = tr.concat([declared(path, id=tr.Feature("int64", shape)) for shape in ((), (1,))])
+    with pytest.raises(ValueError, match=r"record 0\b.*'id' has shape \(1,\)"):
+        as_one_batch(joined)
+
+
+def test_a_pad_holds_for_a_map_after_the_feature_was_cut(dataset, as_one_batch):
+    spans = dataset.spans("padded", 2).map(lambda s: {"padded": s["padded"][: int(s["id"]) - 1]})
+    assert as_one_batch(spans)["padded"].tolist() == [[3, 3], [3, 3], [2, -1]]

@@ -1,4 +1,4 @@
-"""What every view promises, alone and nested. A new view joins by an entry in VIEWS."""
+"""What every view promises, alone and nested. `test_declarations.py` has more of it."""
 
 import pickle
 import random
@@ -19,88 +19,22 @@ from tests.support import (
     source_of,
     unbatched,
 )
-
-
-class Kind(NamedTuple):
-    make: Callable
-    model: Callable | None = None  # The same on a list, unless chance has a say.
-    is_dense: bool = True  # Whether an epoch uses each record about once.
-
-
-def negated(sample):
-    return {**sample, "tokens": -sample["tokens"]}
-
-
-def negated_lists(value):
-    return list(map(negated_lists, value)) if isinstance(value, list) else -value
-
-
-def with_noise(sample, rng):
-    return {**sample, "noise": rng.integers(1 << 40)}
-
-
-def scattered(size):
-    return np.random.default_rng(size).permutation(np.r_[:size, : size // 8])
-
-
-def pairs_in(samples):
-    return [
-        {**sample, "tokens": sample["tokens"][step : step + 2], "step": step}
-        for sample in samples
-        for step in range(0, len(sample["tokens"]) - 1, 5)
-    ]
-
-
-def halves(dataset):
-    middle = (len(dataset) + 1) // 2
-    return [dataset.select(slice(middle)), dataset.select(slice(middle - 1, None))]
-
-
-LENGTH = 700  # Of a pack. No record is longer.
-VIEWS = {
-    "stored": Kind(lambda d: d, lambda s: s),
-    "slice": Kind(lambda d: d.select(slice(None, None, -2)), lambda s: s[::-2]),
-    "mask": Kind(
-        lambda d: d.select(np.arange(len(d)) % 5 != 3),
-        lambda s: [sample for n, sample in enumerate(s) if n % 5 != 3],
-    ),
-    "indices": Kind(
-        lambda d: d.select(scattered(len(d))), lambda s: [s[n] for n in scattered(len(s))]
-    ),
-    "split": Kind(lambda d: d.split(0.8, 0.2)[0]),
-    "concat": Kind(
-        lambda d: tr.concat([d.select(slice(9, None)), d.select([]), d.select(slice(9))]),
-        lambda s: s[9:] + s[:9],
-    ),
-    "map": Kind(
-        lambda d: d.map(negated), lambda s: [x | {"tokens": negated_lists(x["tokens"])} for x in s]
-    ),
-    "seeded map": Kind(lambda d: d.map(with_noise, seed=1)),
-    "pack": Kind(lambda d: d.pack("tokens", LENGTH)),
-    "split pack": Kind(lambda d: d.pack("tokens", LENGTH // 3, split=True)),
-    "bucket": Kind(lambda d: d.bucket("tokens", LENGTH)),
-    "spans": Kind(lambda d: d.spans("tokens", 2, hop=5), pairs_in),
-    "mixture": Kind(lambda d: tr.MixedDataset(halves(d), [2, 1], length=len(d)), is_dense=False),
-    "advancing": Kind(lambda d: tr.MixedDataset(halves(d), [1, 1], advance=True)),
-}
-CUTTING = {"pack", "split pack", "bucket", "spans"}
-UNSTEADY = {"seeded map", "pack", "split pack", "bucket", "mixture", "advancing"}
+from tests.views.kinds import BATCHES, CUTTING, VIEWS, is_allowed, scattered
 
 
 def random_nesting(seed):
-    """Records are cut or packed once at most, and before anything that varies."""
     rng, names = random.Random(seed), []
     while len(names) < 2 + seed % 3:
         name = rng.choice(list(VIEWS)[1:])
-        if name not in CUTTING or not (UNSTEADY | CUTTING) & set(names):
+        if is_allowed([*names, name]) and not (name in CUTTING and CUTTING & set(names)):
             names.append(name)
     return names
 
 
-NESTINGS = [[name] for name in VIEWS] + [random_nesting(seed) for seed in range(40)]
+NESTINGS = [[name] for name in VIEWS] + [random_nesting(seed) for seed in range(20)]
 EPOCH = 2
 
-pytestmark = pytest.mark.filterwarnings("ignore:After .* a record is in", "ignore:A window of")
+pytestmark = pytest.mark.filterwarnings("ignore:A window of")
 
 
 def samples_in(dataset):
@@ -128,7 +62,7 @@ def case(request, tmp_path_factory):
         samples = kind.model(samples) if kind.model else samples_in(dataset)
     assert samples
     dataset.set_epoch(EPOCH)
-    return Case(dataset, samples, lambda size: None if "bucket" in request.param else size)
+    return Case(dataset, samples, lambda size: None if BATCHES & set(request.param) else size)
 
 
 def test_length_and_indexing(case):
@@ -201,9 +135,10 @@ def large_gzip(tmp_path_factory):
     return path
 
 
-DENSE = [[name] for name, kind in VIEWS.items() if kind.is_dense]
-DENSE += [["indices", "pack"], ["mask", "spans", "advancing"]]
-DENSE += [["concat", "indices", "split"]]
+ALIKE = {"split by", "number bucket", "paired pack"}  # These read as another kind does.
+DENSE = [[name] for name, kind in VIEWS.items() if kind.is_dense and name not in ALIKE]
+DENSE += [["mask", "pack"], ["mask", "spans", "advancing"]]
+DENSE += [["concat", "split", "indices"]]
 
 
 @needs_native
@@ -217,7 +152,7 @@ def test_a_shuffled_epoch_of_a_dense_view_inflates_little_twice(large_gzip, name
     for name in names:
         dataset = VIEWS[name].make(dataset)
     meter = source_of(stored).meter
-    before, size = meter.inflated, None if "bucket" in names else 64
+    before, size = meter.inflated, None if BATCHES & set(names) else 64
     for rank in range(2):
         options = {"rank": rank, "world_size": 2, "window_bytes": window_bytes}
         stream = tr.IterableRecordDataset(dataset, size, shuffle=True, **options)

@@ -88,17 +88,6 @@ def test_set_epoch_reaches_the_persistent_workers_of_a_stock_loader(dataset, met
         assert noise_by_id(loader) == noise_by_id(noisy)
 
 
-def test_a_stock_loader_warns_only_if_the_epoch_matters_and_nobody_sets_it(dataset, recwarn):
-    told = dataset.map(with_noise, seed=0)
-    told.set_epoch(0)
-    for quiet in (told, dataset.map(dict)):
-        list(DataLoader(quiet, 8))
-    list(tr.IterableRecordDataset(dataset.map(with_noise, seed=0), 8))
-    assert not recwarn.list
-    with pytest.warns(UserWarning, match=r"set_epoch.*augmented alike"):
-        list(DataLoader(dataset.map(with_noise, seed=0).select(slice(20)), 8))
-
-
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_a_map_runs_on_several_threads_and_keeps_its_order(dataset, batch_size):
     together, seen = threading.Barrier(3, timeout=60), set()

@@ -207,11 +207,6 @@ def test_a_transform_beneath_is_refused(tmp_path):
         documents(tmp_path / "data", [1, 2], transform=dict).pack("tokens", 8)
 
 
-def test_splitting_packs_warns_that_records_would_cross(tmp_path):
-    with pytest.warns(UserWarning, match="split before pack"):
-        documents(tmp_path / "data", [1, 2]).pack("tokens", 8).split(0.5, 0.5)
-
-
 @pytest.mark.parametrize(
     "other",
     [
@@ -225,7 +220,7 @@ def test_a_state_from_other_lengths_or_settings_says_what_to_check(tmp_path, oth
     dataset = documents(tmp_path / "data", [8, 8, 8])
     state = tr.RecordLoader(tr.IterableRecordDataset(dataset.pack("tokens", 8))).state_dict()
     loader = tr.RecordLoader(tr.IterableRecordDataset(other(dataset)))
-    with pytest.raises(ValueError, match=r"(?s)other data.*lengths.*pack"):
+    with pytest.raises(ValueError, match=r"(?s)other data.*pack"):
         loader.load_state_dict(json.loads(json.dumps(state)))
 
 

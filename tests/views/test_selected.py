@@ -180,3 +180,15 @@ def test_a_subclass_may_use_the_new_methods_names_for_itself(dataset, tmp_path):
     mine = Mine(tmp_path / "data")
     loader = tr.RecordLoader(tr.IterableRecordDataset(tr.concat([mine]), 64))
     assert ids(loader) == NUMBERS.tolist()
+
+
+def test_class_names_survive_views_where_the_datasets_agree(dataset, tmp_path):
+    other = open_numbered(tmp_path / "data")
+    dataset.class_names = {"id": ["cat", "dog"], "colour": ["red"]}
+    other.class_names = {"id": ["cat", "dog"], "colour": ["blue"]}
+    assert dataset.split(0.5, 0.5)[0].map(dict).select([0]).class_names == dataset.class_names
+    for joined in (
+        tr.concat([dataset, Subset(other, [0])]),
+        tr.MixedDataset([dataset, other], [1, 1]),
+    ):
+        assert joined.class_names == {"id": ["cat", "dog"]}

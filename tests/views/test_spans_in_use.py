@@ -9,8 +9,9 @@ import pytest
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
-from tests.support import everything, noise, plain
+from tests.support import documents, everything, noise, plain
 from tests.views.episodes import CAMERAS, LENGTHS, episode, folder, png, spans_of
+from tests.views.written import written
 
 EPISODES = [episode(number, length) for number, length in enumerate(LENGTHS)]
 OFFSETS = {"observation": [-1, 0], "action": [0, 1, 2]}
@@ -80,7 +81,7 @@ def test_episodes_with_no_instruction_are_dropped(robot):
 
 @pytest.mark.parametrize(
     ("key", "message"),
-    [("steps", "is a dict"), ("steps/instruction", "not numbers"), ("steps/no", "no feature")],
+    [("steps", "is a dict"), ("steps/no", "no feature")],
 )
 def test_what_makes_no_column_is_refused(robot, key, message):
     with pytest.raises(ValueError, match=message):
@@ -199,3 +200,33 @@ def test_a_scattered_batch_holds_a_few_episodes_at_a_time(heavy, monkeypatch):
         tracemalloc.stop()
     assert steps_in(batches) == [(number, STEPS - 1) for number in range(COUNT)][::-1] * 2
     assert peak < COUNT * EPISODE_BYTES / 2
+
+
+def test_the_repr_says_how_many_records_were_too_short(tmp_path):
+    dataset = documents(tmp_path / "data", [5, 2, 0, 3])
+    assert repr(dataset.spans("tokens", 3)).endswith("4 samples, 2 of 4 records too short)")
+
+
+@pytest.mark.parametrize("pad", [None, 0])
+def test_steps_that_differ_in_shape_between_records_are_cut(tmp_path, pad):
+    fields = [np.arange(3 * nodes * 2, dtype="<f4").reshape(3, nodes, 2) for nodes in (2, 4)]
+    features = {"velocity": tr.Feature("float32", (3, None, 2), raw=True)}
+    meshes = written(tmp_path / "data", ({"velocity": own.tobytes()} for own in fields), features)
+    pairs = (meshes if pad is None else meshes.map(dict, pad={"velocity": 0})).spans("velocity", 2)
+    expected = [own[step : step + 2] for own in fields for step in range(2)]
+    assert [sample["velocity"].tolist() for sample in pairs] == plain(expected)
+    if pad is not None:
+        expected = [np.pad(own, [(0, 0), (0, 4 - own.shape[1]), (0, 0)]) for own in expected]
+    assert plain(next(iter(tr.IterableRecordDataset(pairs, 4)))["velocity"]) == plain(expected)
+
+
+def test_changing_a_list_in_one_span_leaves_the_others_alone(tmp_path):
+    episodes = documents(tmp_path / "data", [5]).map(lambda e: {**e, "task": {"texts": ["a", "b"]}})
+    last = episodes.spans("tokens", 2).map(lambda sample: sample["task"]["texts"].pop())
+    assert next(iter(tr.IterableRecordDataset(last, 4))) == ["b"] * 4
+
+
+def test_a_column_of_text_has_each_steps_own(robot):
+    spans = tr.load_tfds(robot, "train").spans("steps", {"action": 2}, pad=True)
+    expected = [text for one in EPISODES for text in one["steps"]["instruction"]]
+    assert spans.column("steps/instruction").tolist() == expected

@@ -15,6 +15,7 @@ from .._containers.records import Place
 from .._epochs.epoch import Epoch
 from .._kernels.arrays import Ints
 from .._order.choices import Prefix
+from .._storage import Path, StorageOptions
 from .._storage.once import made_once
 from .._trainers.dataloader import collates_by_default
 from .._views.bucketed import bucketed
@@ -29,7 +30,9 @@ from .._views.rows import Rows
 from .._views.selected import Selected
 from .._views.spans import Spans
 from .._views.walk import build_within_bytes
+from .._writing.save import save
 from .advice import reader_that_advises
+from .class_names import common_class_names
 from .indices import checked_numbers, choice_for, one_number
 from .parts import parts_by_key, random_parts
 from .view_arguments import budget, map_pads, pack_sides
@@ -47,7 +50,10 @@ class RecordDataset(Dataset[Any], ABC):
     def __init__(self, view: View | None = None, made_from: Sequence[Dataset[Any]] = ()) -> None:
         """A dataset that is made from others passes its view, and takes on their epoch."""
         self._shared_epoch = Epoch(view, made_from)
-        if (class_names := _common_class_names(made_from)) is not None:
+        self._take_class_names(made_from)
+
+    def _take_class_names(self, datasets: Sequence[Dataset[Any]]) -> None:
+        if (class_names := common_class_names(datasets)) is not None:
             self.class_names = class_names
 
     @abstractmethod
@@ -196,6 +202,34 @@ class RecordDataset(Dataset[Any], ABC):
         lost = f", {view.too_short:,} of {len(self):,} records too short" if view.too_short else ""
         return _derived(self, view, f"spans({key!r}: {len(view):,} samples{lost})")
 
+    def save(
+        self,
+        path: Path,
+        *,
+        records_per_shard: int | None = None,
+        compression_type: str | None = None,
+        resume: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> "RecordDataset":
+        """Runs the dataset once into TFRecord shards, and returns those as a dataset.
+
+        The shards are `path-00000-of-0000N` and so on, with the samples in order. Under torchrun
+        every rank calls it, and writes a share. `resume` keeps the shards that an earlier call
+        finished.
+        """
+        view = save(
+            view_of(self),
+            self._shared_epoch.standing,
+            path,
+            records_per_shard=records_per_shard,
+            compression_type=compression_type,
+            resume=resume,
+            storage_options=storage_options,
+        )
+        saved = Derived(view, f"saved({len(view):,} records in {view.source!r})")
+        saved._take_class_names([self])  # noqa: SLF001
+        return saved
+
 
 class Derived(RecordDataset):
     """What the methods above return."""
@@ -263,20 +297,3 @@ def view_of(dataset: object) -> View:
 def _overrides_getitem(dataset: object) -> bool:
     own = getattr(type(dataset), "__getitem__", None)
     return own not in (RecordDataset.__getitem__, Subset.__getitem__, ConcatDataset.__getitem__)
-
-
-def _common_class_names(datasets: Sequence[Any]) -> dict[str, list[str]] | None:
-    """Those of the labels whose classes are the same in all, if all have `class_names`."""
-    found = list(map(_class_names_of, datasets))
-    if not found or not all(isinstance(own, dict) for own in found):
-        return None
-    first, *others = found
-    return {key: own for key, own in first.items() if all(own == one.get(key) for one in others)}
-
-
-def _class_names_of(dataset: Any) -> Any:
-    if isinstance(dataset, Subset):
-        return _class_names_of(dataset.dataset)
-    if isinstance(dataset, ConcatDataset):
-        return _common_class_names(dataset.datasets)
-    return getattr(dataset, "class_names", None)

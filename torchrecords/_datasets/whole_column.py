@@ -21,7 +21,7 @@ def whole_column(view: View, key: str, lengths: bool) -> Any:
         column = np.concatenate(pieces, dtype=np.int64)
     else:
         pieces = list(reconciled(pieces))
-        if any(_form(piece) != _form(pieces[0]) for piece in pieces):
+        if any(signature(piece) != signature(pieces[0]) for piece in pieces):
             raise query.not_a_column()
         column = concatenate(pieces)
     if isinstance(column, Varying):
@@ -45,8 +45,3 @@ def column_pieces(view: View, query: Query) -> Iterator[Any]:
     lookup, size = view.column(query), len(view)
     for first in range(0, max(1, size), _AT_ONCE):
         yield lookup.between(first, min(first + _AT_ONCE, size))
-
-
-def _form(column: Any) -> object:
-    """As `signature`, less the padding, which a column does not use."""
-    return [_form(column.values)] if isinstance(column, Varying) else signature(column)

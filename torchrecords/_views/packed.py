@@ -14,12 +14,14 @@ from .._schemas.columns import Varying, copy_rows
 from .._schemas.decoder import Path
 from .._schemas.paths import is_under, name_of, nested
 from .grouped import Grouped
+from .keys import Keys
 from .measured import as_planned, probe
 from .padding import Pads
 from .protocol import Cost, Route, Settings, View, require_cuttable
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
 from .sizes import EachLength, Sizes
+from .walk import build
 
 
 class Side(NamedTuple):
@@ -51,7 +53,6 @@ class Packed(Grouped):
         if len(sides) > 1 or max_records or split == "long":
             planner = SeveralLimits(tuple(lengths), max_records, bool(split))
         sizes = (EachLength if len(sides) > 1 else Sizes)(child, [side.names[0] for side in sides])
-        child = child.only(self._names)
         super().__init__(child, sizes, planner, None if split else lengths, pads)
 
         features, self._growth = probe(child, self._summary.examples, self._names, False, self.name)
@@ -61,8 +62,10 @@ class Packed(Grouped):
         self.pads = {name: self._pad_of(name, features) for name in declared}
         # If a token's record usually spans several packs, each would parse all of it.
         self._reuses = self._summary.squares > 2 * lengths[0] * self._summary.total
-        if self._reuses:
-            self.children = (Reused(child, self._names, others=False),)
+        child = child.only(self._names)
+        self.children = (Reused(child, self._names, others=False) if self._reuses else child,)
+        if len(features) > len(sides):  # If they are seldom equally long, that shows now.
+            build(self, Keys.of(np.arange(min(1, len(self)))))
 
     def settings(self, epoch: int) -> Settings:
         lengths = [side.length for side in self._sides]

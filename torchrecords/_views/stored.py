@@ -1,6 +1,6 @@
 """The view at the bottom of every tree: a source's records, through a decoder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TypeGuard
 
@@ -28,6 +28,7 @@ class Stored(Renumbering):
 
     def __init__(self, source: RecordSource, decoder: Decoder) -> None:
         self.source, self.decoder = source, decoder
+        self._narrowed: dict[tuple[str, ...], Stored] = {}  # So that packs of it share a view.
 
     def __len__(self) -> int:
         return len(self.source)
@@ -39,7 +40,7 @@ class Stored(Renumbering):
         return {"view": self.name, "records": len(self), "files": digest(self, 0)}
 
     def edges(self) -> Ints | None:
-        return self.source.edges() if hasattr(self.source, "edges") else None
+        return self.source.edges()
 
     def cost(self) -> Cost:
         cost = self.source.cost
@@ -79,6 +80,13 @@ class Stored(Renumbering):
             if not any(lookup.between(*stretch).any() for stretch in stretches):
                 self.require_held(query.name)
         return lookup
+
+    def only(self, names: Sequence[str]) -> View:
+        decoder = self.decoder.under(names)
+        if decoder is self.decoder:
+            return self
+        narrow = Stored(self.source.only(decoder.keys), decoder)
+        return self._narrowed.setdefault(tuple(names), narrow)
 
     def require_held(self, name: str | None = None) -> None:
         """That some record has this sequence, or each one: a missing one reads as empty."""
