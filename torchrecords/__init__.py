@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._datasets.mixed import MixedDataset
     from ._datasets.parquet import ParquetDataset
     from ._datasets.sequence import from_sequence
+    from ._datasets.values import JSONLinesDataset, TarDataset
     from ._datasets.whole import WholeFileDataset
     from ._kernels import KERNELS
     from ._loading.iterable import IterableRecordDataset
@@ -38,6 +39,7 @@ _HOMES = {
     "FixedLengthRecordDataset": "_datasets.files",
     "FixedLengthRecordReader": "_readers",
     "IterableRecordDataset": "_loading.iterable",
+    "JSONLinesDataset": "_datasets.values",
     "MegatronDataset": "_datasets.megatron",
     "MixedDataset": "_datasets.mixed",
     "ParquetDataset": "_datasets.parquet",
@@ -48,6 +50,7 @@ _HOMES = {
     "TFRecordDataset": "_datasets.files",
     "TFRecordReader": "_readers",
     "TFRecordWriter": "_writing.writer",
+    "TarDataset": "_datasets.values",
     "WholeFileDataset": "_datasets.whole",
     "build_index": "_catalog.build",
     "concat": "_datasets.base",
@@ -70,6 +73,7 @@ __all__ = [
     "FixedLengthRecordDataset",
     "FixedLengthRecordReader",
     "IterableRecordDataset",
+    "JSONLinesDataset",
     "MegatronDataset",
     "MixedDataset",
     "ParquetDataset",
@@ -82,6 +86,7 @@ __all__ = [
     "TFRecordDataset",
     "TFRecordReader",
     "TFRecordWriter",
+    "TarDataset",
     "WholeFileDataset",
     "build_index",
     "concat",

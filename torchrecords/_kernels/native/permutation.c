@@ -23,7 +23,6 @@ void permute_in_place(uint64_t *values, size_t count, uint64_t size, const uint6
 }
 
 #define RANKED_UP_TO 16
-#define SHUFFLED_AT_ONCE 64
 
 static uint64_t rank_by_hash(uint64_t value, uint64_t size, uint64_t key) {
     uint64_t own = scramble(value, key) << 32 | value, rank = 0;
@@ -32,48 +31,29 @@ static uint64_t rank_by_hash(uint64_t value, uint64_t size, uint64_t key) {
     return rank;
 }
 
-static inline uint64_t keyed_feistel(uint64_t value, uint64_t size, uint64_t key) {
+static uint64_t walk_feistel(uint64_t value, uint64_t size, uint64_t key) {
     uint64_t round_keys[ROUNDS];
     for (uint64_t round = 0; round < ROUNDS; round++)
         round_keys[round] = key + round * 0x9e3779b97f4a7c15u;
-    feistel(&value, 1, size, round_keys);
+    do feistel(&value, 1, size, round_keys);
+    while (value >= size);
     return value;
 }
 
-/* Each stage goes through all the values before the next, so that their work overlaps. */
-static void shuffle_some(uint64_t *rest, size_t count, uint64_t *size, uint64_t *key,
-                         const uint64_t *depth) {
-    uint64_t first[SHUFFLED_AT_ONCE] = {0}, deepest = 0;
-    for (size_t i = 0; i < count; i++) deepest = depth[i] > deepest ? depth[i] : deepest;
-    for (uint64_t level = 0; level < deepest; level++)
-        for (size_t i = 0; i < count; i++) {
-            uint64_t halves = 0 - ((level - depth[i]) >> 63); /* All ones, down to its depth. */
-            uint64_t flip = key[i] >> level & 1, odd = rest[i] & 1;
-            first[i] += (size[i] + 1 - flip) >> 1 & (0 - (odd ^ flip)) & halves;
-            size[i] -= (size[i] + odd) >> 1 & halves;
-            rest[i] -= (rest[i] + 1) >> 1 & halves;
-        }
-    for (size_t i = 0; i < count; i++) {
-        key[i] += first[i] * 0xd6e8feb86659fd93u;
-        rest[i] = size[i] <= RANKED_UP_TO ? rank_by_hash(rest[i], size[i], key[i])
-                                          : keyed_feistel(rest[i], size[i], key[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        while (rest[i] >= size[i]) rest[i] = keyed_feistel(rest[i], size[i], key[i]);
-        rest[i] += first[i];
-    }
-}
-
 void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided depths) {
-    uint64_t size[SHUFFLED_AT_ONCE], key[SHUFFLED_AT_ONCE], depth[SHUFFLED_AT_ONCE];
-    for (size_t at = 0; at < count; at += SHUFFLED_AT_ONCE) {
-        size_t some = count - at < SHUFFLED_AT_ONCE ? count - at : SHUFFLED_AT_ONCE;
-        for (size_t i = 0; i < some; i++) {
-            size[i] = sizes.at[(at + i) * sizes.stride];
-            key[i] = keys.at[(at + i) * keys.stride];
-            depth[i] = depths.at[(at + i) * depths.stride];
+    for (size_t i = 0; i < count; i++) {
+        uint64_t rest = values[i], first = 0, size = sizes.at[i * sizes.stride];
+        uint64_t key = keys.at[i * keys.stride], depth = depths.at[i * depths.stride];
+        for (uint64_t level = 0; level < depth; level++) {
+            uint64_t flip = key >> level & 1, half = (size + 1 - flip) >> 1;
+            uint64_t odd = rest & 1;
+            first += half * (odd ^ flip);
+            size = (size + 1 - odd) >> 1;
+            rest >>= 1;
         }
-        shuffle_some(values + at, some, size, key, depth);
+        key += first * 0xd6e8feb86659fd93u;
+        rest = size <= RANKED_UP_TO ? rank_by_hash(rest, size, key) : walk_feistel(rest, size, key);
+        values[i] = first + rest;
     }
 }
 
