@@ -1,6 +1,7 @@
 """Linux and macOS. The docstrings here hold for `windows.py` too."""
 
 import fcntl
+import glob
 import mmap
 import os
 import resource
@@ -19,12 +20,22 @@ ATOMIC_PIPE_BYTES = select.PIPE_BUF  # A write of no more than this arrives whol
 
 def absolute_path(path: str, directory: str = "") -> str:
     """A form of `path` that opens from anywhere. Extend it only with `os.path.join`."""
-    return os.path.join(directory or os.getcwd(), path)
+    return path if path.startswith("/") else os.path.join(directory or os.getcwd(), path)
 
 
 def with_forward_slashes(path: str) -> str:
     """A local path with `/` between its parts, for matching it and for storing it."""
     return path
+
+
+def legal_name(name: str) -> str:
+    """The name of a file in a store, with `_` for each character that a local name cannot have."""
+    return name
+
+
+def glob_paths(pattern: str) -> list[str]:
+    """As `glob.glob` with `recursive=True`, however long the paths are."""
+    return glob.glob(pattern, recursive=True)
 
 
 def open_for_reading(path: str) -> int:

@@ -2,8 +2,10 @@
 
 import ctypes
 import errno
+import glob
 import mmap
 import os
+import re
 import sys
 import tempfile
 import time
@@ -27,6 +29,8 @@ _LOCK_EXCLUSIVE_OR_FAIL = 3
 _ERROR_LOCK_VIOLATION, _ERROR_HANDLE_EOF = 33, 38
 
 _UNLIMITED = "\\\\?\\"  # Lifts the limit of 260 characters from the path that follows it.
+_PREFIXED = re.compile(r"[\\/]{2}\?[\\/]((?P<share>UNC[\\/])|(?=[A-Za-z]:))")
+_ILLEGAL = re.compile(r'[<>:"/\\|?*\0-\x1f]')
 _LONG_PATH = 120  # Characters. What we add to a folder's name must fit in the rest of the 260.
 _LONGEST_PATH = 32768
 _MOST_AT_ONCE = 1 << 30  # Bytes in one call.
@@ -72,17 +76,40 @@ def _last_error(path: str | None = None) -> OSError:
 
 
 def absolute_path(path: str, directory: str = "") -> str:
-    path = os.path.abspath(os.path.join(directory, path))
-    if len(path) < _LONG_PATH or path.startswith(_UNLIMITED):
-        return path
-    return _UNLIMITED + ("UNC" + path[1:] if path.startswith("\\\\") else path)
+    path = os.path.abspath(_without_prefix(os.path.join(directory, path)))
+    return path if len(path) < _LONG_PATH else _with_prefix(path)
+
+
+def _with_prefix(absolute: str) -> str:
+    return _UNLIMITED + ("UNC" + absolute[1:] if absolute.startswith("\\\\") else absolute)
+
+
+def _without_prefix(path: str) -> str:
+    """A path such as that of a volume with no drive letter has no other form, and keeps it."""
+    found = _PREFIXED.match(path)
+    return (r"\\" if found["share"] else "") + path[found.end() :] if found else path
 
 
 def with_forward_slashes(path: str) -> str:
-    if path.startswith(_UNLIMITED):
-        path = path.removeprefix(_UNLIMITED)
-        path = "\\" + path.removeprefix("UNC") if path.startswith("UNC\\") else path
-    return path.replace("\\", "/")
+    return _without_prefix(path).replace("\\", "/")
+
+
+def legal_name(name: str) -> str:
+    return _ILLEGAL.sub("_", name)
+
+
+def glob_paths(pattern: str) -> list[str]:
+    """`glob` passes over what it cannot open, so the search starts from an unlimited path."""
+    plain = _without_prefix(pattern)
+    start, rest = os.path.split(plain)
+    while glob.has_magic(os.path.splitdrive(start)[1]):
+        start, name = os.path.split(start)
+        rest = os.path.join(name, rest)
+    root = os.path.abspath(start)
+    root = root if root.startswith(_UNLIMITED) else _with_prefix(root)
+    if not rest:
+        return [plain] if os.path.isdir(root) else []
+    return [os.path.join(start, path) for path in glob.glob(rest, root_dir=root, recursive=True)]
 
 
 def _open_handle(path: str, access: int, flags: int = 0) -> int:
@@ -137,19 +164,23 @@ def write_at(descriptor: int, data: bytes, offset: int) -> int:
 
 def replace_file(source: str, target: str) -> None:
     source, target = absolute_path(source), absolute_path(target)
-    try:
-        os.replace(source, target)
-    except PermissionError:
-        if not os.path.isfile(target):
-            raise
-        # Windows renames nothing onto an open file, but the open file itself can be renamed.
-        aside = _set_aside(target)
+    displaced: list[str] = []
+    for attempts_left in reversed(range(_WAITS)):
         try:
             os.replace(source, target)
-        except OSError:
-            os.replace(aside, target)
-            raise
-        _delete_when_closed(aside)
+            break
+        except PermissionError:
+            if os.path.isdir(target) or not attempts_left:
+                if displaced and not os.path.exists(target):
+                    os.rename(displaced.pop(), target)
+                raise
+        # Windows renames nothing onto an open file, but the open file itself can be renamed.
+        try:
+            displaced.append(_set_aside(target))
+        except FileNotFoundError:  # Another process is replacing it too, or `source` is in use.
+            time.sleep(_WAIT_SECONDS)
+    for path in displaced:
+        _delete_when_closed(path)
 
 
 def remove_file(path: str) -> None:
@@ -244,7 +275,7 @@ def at_fork(**hooks: Callable[[], object]) -> None:
 def memory_file() -> FileIO:
     # Windows keeps a short-lived file in memory while there is room, and deletes a temporary one
     # with its last handle.
-    path = os.path.join(tempfile.gettempdir(), f"torchrecords-{uuid.uuid4().hex}")
+    path = absolute_path(f"torchrecords-{uuid.uuid4().hex}", tempfile.gettempdir())
     flags = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_TEMPORARY | os.O_SHORT_LIVED
     return FileIO(os.open(path, flags), "r+")
 
