@@ -104,11 +104,25 @@ def test_a_window_shuffle_goes_on_in_its_order_when_a_peek_has_taken_the_workers
     assert seen + ids(outer) == ids(make())
 
 
-def test_a_peek_that_uses_up_an_epoch_on_one_of_several_ranks_is_warned_of(dataset):
-    loader = tr.RecordLoader(tr.IterableRecordDataset(dataset, BATCH, rank=0, world_size=2))
+@any_workers
+def test_a_look_is_free_but_a_loop_of_looks_moves_on(stream, order, workers):
+    loader = tr.RecordLoader(stream, **workers)
     next(iter(loader))
-    with pytest.warns(UserWarning, match="used up epoch 0 on rank 0"):
+    assert (loader.epoch, ids(loader)) == (0, order(0))
+    assert [take(loader, 1) for _ in range(3)] == [order(epoch)[:BATCH] for epoch in (1, 1, 2)]
+
+
+def test_looks_never_put_one_of_several_ranks_in_another_epoch(dataset, order):
+    rank = {"rank": 0, "world_size": 2}
+    loader = tr.RecordLoader(tr.IterableRecordDataset(dataset, BATCH, shuffle=True, **rank))
+    next(kept := iter(loader))
+    assert ids(loader) == order(0, **rank)
+    del kept
+    take(loader, 1), take(loader, 1)
+    with pytest.raises(RuntimeError, match="Rank 0 has twice in a row taken one batch"):
         iter(loader)
+    loader.set_epoch(1)
+    assert ids(loader) == order(1, **rank)
 
 
 def test_a_peek_at_the_stream_moves_nothing(stream, order):
@@ -129,11 +143,11 @@ def test_two_iterations_in_turn_each_get_a_whole_epoch(stream, order, workers):
     assert (earlier + ids(first), later + ids(second)) == (order(0), order(1))
 
 
-def test_a_state_that_leaves_an_open_iteration_out_is_warned_of(stream):
+def test_a_state_that_leaves_an_open_iteration_out_is_refused(stream):
     loader = tr.RecordLoader(stream)
     take(first := iter(loader), 2)
     take(second := iter(loader), 2)
-    with pytest.warns(UserWarning, match="in epoch 1, but an earlier one is still open in epoch 0"):
+    with pytest.raises(RuntimeError, match="are open, in epochs 0 and 1"):
         loader.state_dict()
     del first, second
 
@@ -180,7 +194,6 @@ def test_the_streams_set_epoch_reaches_all_its_loaders(stream, order):
 
 
 @any_copy
-@pytest.mark.filterwarnings("error:This state")
 def test_a_copy_of_a_loader_has_its_own_position_and_workers(dataset, stream, order, copied):
     loader = tr.RecordLoader(stream, **WORKERS["persistent workers"])
     batches = iter(loader)
@@ -251,11 +264,32 @@ def test_ranks_forked_after_the_stream_was_made_do_not_share_a_position(stream, 
     assert ids(stream) == order(0)
 
 
-def test_the_state_of_a_subclass_that_may_filter_is_warned_of(dataset):
-    loader = tr.RecordLoader(Lazy(dataset, shuffle=True))
-    take(loader, 40)
-    with pytest.warns(UserWarning, match="Lazy overrides __iter__"):
-        loader.state_dict()
+def test_a_subclass_has_a_state_in_mid_epoch_only_if_it_hands_on_each_item(dataset, order):
+    class Odd(tr.IterableRecordDataset):
+        def __iter__(self):
+            return islice(super().__iter__(), 1, None, 2)
+
+    loader = tr.RecordLoader(Lazy(dataset, BATCH, shuffle=True))
+    assert take(loader, 4) + resumed(dataset, loader.state_dict()) == order(0)
+    for loader in (
+        tr.RecordLoader(Odd(dataset, BATCH, shuffle=True)),
+        tr.RecordLoader(Lazy(dataset, BATCH, shuffle=True), num_workers=1),  # Nobody can see.
+    ):
+        take(batches := iter(loader), 2)
+        with pytest.raises(RuntimeError, match="overrides __iter__"):
+            loader.state_dict()
+        ids(batches)
+        assert resumed(dataset, loader.state_dict()) == order(1)
+
+
+def test_padding_that_a_map_leaves_out_is_not_counted(dataset):
+    for bad in range(9):
+        sound, seen = dataset.select(slice(9)).map(lambda s, n=bad: None if s["id"] == n else s), []
+        for rank in range(2):
+            stream = tr.IterableRecordDataset(sound, 8, remainder="pad", rank=rank, world_size=2)
+            own = ids(stream)
+            seen += own[: len(own) - stream.num_padded]
+        assert sorted(seen) == [number for number in range(9) if number != bad]
 
 
 def test_streams_and_loaders_hold_no_descriptors_of_their_own(dataset):

@@ -30,7 +30,7 @@ class History:
         self.position = self.position.caught_up(epoch)
 
     def iter(self, letter):
-        self.position = self.position.begun()
+        self.position = self.position.begun(self.live)
         start = self.position.start
         self.iterations[letter] = Step(next(self.numbers), 0, start, start)
 
@@ -72,7 +72,7 @@ def pair(progress):
         ("load 2 3, name 2", (2, 3), 2, (2, 3)),
         ("load 2 3, name 3", (3, 0), 3, (3, 0)),
         ("load 2 1, iter a, take a 1", (2, 2), 2, (3, 0)),
-        ("load 2 1, iter a, take a 1, drop a, name 2", (2, 0), 2, (2, 0)),
+        ("load 2 1, iter a, take a 2, drop a, name 2", (2, 0), 2, (2, 0)),
         ("load 2 4", (2, 4), 3, (3, 0)),
         ("load 2 4, name 2", (2, 4), 2, (2, 4)),
         ("name 5, load 2 3", (2, 3), 2, (2, 3)),
@@ -80,10 +80,19 @@ def pair(progress):
         ("iter a, take a 2, load 0 1", (0, 1), 0, (0, 1)),
         # A second iteration
         ("iter a, take a 2, iter b", (0, 2), 0, (1, 0)),
-        ("iter a, take a 2, iter b, take b 1, drop b", (0, 2), 0, (2, 0)),
+        ("iter a, take a 2, iter b, take b 1, drop b", (0, 2), 0, (1, 0)),
         ("iter a, take a 2, iter b, take b 1, drop b, take a 1", (0, 3), 0, (1, 0)),
         ("iter a, take a 2, iter b, take b 4, drop b, take a 1", (0, 3), 0, (1, 0)),
         ("iter a, take a 2, iter b, take b 2", (1, 2), 1, (2, 0)),
+        # Looks at one batch
+        ("iter a, take a 1, drop a", (0, 1), 0, (0, 0)),
+        ("iter a, take a 1, drop a, iter b, take b 1, drop b", (0, 1), 0, (1, 0)),
+        ("iter a, take a 1, drop a, iter b, take b 4, iter c, take c 1, drop c", (1, 1), 1, (1, 0)),
+        ("name 5, iter a, take a 1, drop a", (5, 1), 5, (5, 0)),
+        ("load 2 1, iter a, take a 1, drop a", (2, 2), 2, (2, 1)),
+        ("load 2 1, iter a, take a 1, drop a, name 2", (2, 1), 2, (2, 1)),
+        ("load 2 3, iter a, take a 1, drop a", (2, 4), 3, (3, 0)),
+        ("iter a, take a 1, drop a, iter b, take b 1, drop b, trainer 0", (0, 0), 0, (0, 0)),
         # A trainer's count
         ("trainer 3", (3, 0), 3, (3, 0)),
         ("name 1, trainer 3", (1, 0), 1, (1, 0)),
@@ -95,7 +104,7 @@ def test_what_is_saved_and_where_the_next_iteration_starts(events, state, epoch,
     history = History(events)
     assert pair(history.position.reached(history.live)) == state
     assert history.position.epoch(history.live) == epoch
-    assert pair(history.position.begun().start) == next_start
+    assert pair(history.position.begun(history.live).start) == next_start
 
 
 @pytest.mark.parametrize(
@@ -114,31 +123,15 @@ def test_an_open_iteration_that_the_state_leaves_out(events, passed_over):
 
 
 @pytest.mark.parametrize(
-    ("events", "left"),
-    [
-        ("load 2 1, iter a, take a 2", (2, 3)),
-        ("load 2 1, iter a, take a 3", None),
-        ("load 2 1", None),
-        ("iter a, take a 2", None),
-    ],
-)
-def test_a_resumed_epoch_that_is_left_early(events, left):
-    assert pair(History(events).position.cut_short()) == left
-
-
-@pytest.mark.parametrize(
     ("events", "ended"),
     [
-        ("iter a, take a 1, drop a", True),
-        ("iter a, take a 4, iter b, take b 1, drop b", True),
-        ("iter a, take a 2, iter b, take b 1, drop b, drop a", True),
-        ("iter a, take a 2, iter b, take b 1, drop b", False),
-        ("iter a, take a 1", False),
-        ("iter a, take a 2, drop a", False),
-        ("iter a, take a 1, drop a, name 0", False),
-        ("load 2 3, iter a, take a 1, drop a", False),
+        ("iter a, take a 1, drop a", False),
+        ("iter a, take a 1, drop a, iter b, take b 1, drop b", True),
+        ("iter a, take a 1, drop a, iter b, take b 2, drop b", False),
+        ("iter a, take a 1, drop a, iter b, take b 1, drop b, name 0", False),
+        ("iter a, take a 2, iter b, take b 1, drop b, iter c, take c 1, drop c", False),
     ],
 )
-def test_a_peek_outside_a_loop_ends_an_epoch(events, ended):
+def test_a_second_look_outside_a_loop_ends_an_epoch(events, ended):
     history = History(events)
-    assert history.position.was_ended_by_peek(history.live) == ended
+    assert history.position.was_ended_by_looks(history.live) == ended

@@ -1,4 +1,4 @@
-"""Warnings of what works, but not as the user would want."""
+"""Advice on reads that give the right result, but far more slowly than they could."""
 
 import warnings
 import weakref
@@ -6,15 +6,10 @@ import weakref
 import numpy as np
 from torch.utils.data import get_worker_info
 
-from .._batching.frameworks import trainers_epoch
-from .._batching.worker_value import WorkerValue
 from .._kernels.arrays import Allocator, new_buffer
-from .._views.advancing import AdvancingMixture
-from .._views.mapped import Mapped
-from .._views.mixed import FixedMixture
 from .._views.protocol import Keys, View, descendants
 from .._views.rows import Rows
-from .._views.stored import Stored
+from .._views.stored import is_stored
 from .._views.walk import Loadable, Reader
 
 _LARGE_RECORD = 64 << 10
@@ -23,58 +18,11 @@ _FEW_RUNS = 8
 _warned_of: "weakref.WeakSet[Loadable]" = weakref.WeakSet()
 
 
-class Epoch:
-    """The epoch of a map-style dataset, which warns if it matters and nobody sets it."""
-
-    def __init__(self, epoch: int | None = None, follows_trainer: bool | None = None) -> None:
-        self._value = WorkerValue(epoch)
-        self._read, self._has_checked = 0, False
-        self._follows_trainer = follows_trainer  # None until the view has been looked at.
-
-    def copy(self) -> "Epoch":
-        return Epoch(self._value.get(), self._follows_trainer)
-
-    def set(self, epoch: int) -> None:
-        self._value.set(epoch)
-        if trainers_epoch() is None:  # The user's choice stands. Accelerate's is only its count.
-            self._follows_trainer = False
-
-    def follow_trainer(self, view: View) -> None:
-        if self._follows_trainer is None:
-            self._follows_trainer = any(inner.varies for inner in descendants(view))
-        if self._follows_trainer and (epoch := trainers_epoch()) not in (None, self._value.get()):
-            self._value.set(epoch)
-
-    def get(self) -> int:
-        return self._value.get() or 0
-
-    def for_reading(self, view: View, count: int, by_loader: bool) -> int:
-        """A loader that indexes one sample at a time shows itself by reading a second epoch."""
-        epoch = self._value.get()
-        if epoch is None and not self._has_checked:
-            self._read += count
-            if by_loader or get_worker_info() or self._read > max(1000, len(view)):
-                self._has_checked = True
-                _warn_of_unset_epoch(view)
-        return epoch or 0
-
-
-def _warn_of_unset_epoch(view: View) -> None:
-    for inner in descendants(view):
-        if inner.varies and isinstance(inner, Mapped | AdvancingMixture):
-            loss = "be augmented alike" if isinstance(inner, Mapped) else "have the same draws"
-            _warn_from_one_worker(
-                f"Nobody has called set_epoch on this dataset, so every epoch will {loss}. Call "
-                "dataset.set_epoch(epoch) before each pass, or use an IterableRecordDataset."
-            )
-            return
-
-
 def reader_that_advises(top: View, allocate: Allocator = new_buffer) -> Reader:
     """Reads straight from the files, and warns if most of that work is in vain."""
 
     def read(view: Loadable, keys: Keys) -> Rows | None:
-        if not isinstance(view, Stored):
+        if not is_stored(view):
             if view not in _warned_of and _is_scattered_and_large(view, keys):
                 _warned_of.add(view)
                 _warn_from_one_worker(
@@ -100,20 +48,9 @@ def _is_scattered_and_large(view: View, keys: Keys) -> bool:
 
 
 def _way_to_read_runs(top: View) -> str:
-    if any(isinstance(inner, FixedMixture) for inner in descendants(top)):
-        return "MixedDataset(..., advance=True) in a stream"
+    if any(inner.name == "MixedDataset" and not inner.varies for inner in descendants(top)):
+        return "a stream of a MixedDataset without advance=False"
     return 'IterableRecordDataset(dataset, batch_size, shuffle="window")'
-
-
-def warn_if_parts_would_mix(view: View) -> None:
-    for inner in descendants(view):
-        if inner.varies and not isinstance(inner, Mapped):
-            warnings.warn(
-                f"After {inner.unsteady()} a record is in another sample in each epoch, and so "
-                f"moves between the parts of a split. Call split before {inner.unsteady()}.",
-                stacklevel=3,
-            )
-            return
 
 
 def _warn_from_one_worker(message: str) -> None:

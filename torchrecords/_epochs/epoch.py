@@ -40,7 +40,8 @@ class Epoch(passes.Loaded):
     """
 
     def __init__(self, view: View | None = None, made_from: Iterable[object] = ()) -> None:
-        self._view = view
+        self._holds_packs = view is not None and view.holds_packs
+        self._yields_batches = view is not None and view.yields_batches
         self._varies = view is not None and any(inner.varies for inner in descendants(view))
         self._sources = [epoch for dataset in made_from for epoch in _epochs_of(dataset)]
         self._made: weakref.WeakSet[Epoch] = weakref.WeakSet()
@@ -90,9 +91,7 @@ class Epoch(passes.Loaded):
         return True
 
     def reading(self) -> Reading:
-        if self._view is None:
-            return Reading(self.standing)
-        current = passes.current_pass()
+        current = passes.current_pass() if self._varies or transformers.is_imported() else None
         if current and current.refusal:
             raise ValueError(current.refusal)
         if not self._varies:
@@ -128,14 +127,11 @@ class Epoch(passes.Loaded):
         if self.named is None:
             self._family.epoch = epoch
 
-    def epoch_in(self, dataset: Any, state: Mapping[str, Any]) -> int | None:
+    def epoch_in(self, state: Mapping[str, Any]) -> int | None:
         return state.get("epoch")
 
     def refusal(self, collate_fn: Any, batch_size: int | None) -> str | None:
-        view = self._view
-        if view is None:
-            return None
-        return transformers.admit(view, collate_fn, batch_size, view.yields_batches)
+        return transformers.admit(collate_fn, batch_size, self._holds_packs, self._yields_batches)
 
     def _name(self, epoch: int | None) -> None:
         self._named.set(epoch)

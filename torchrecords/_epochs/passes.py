@@ -51,11 +51,15 @@ class Loaded(ABC):
     def begin(self, epoch: int) -> None: ...
 
     @abstractmethod
-    def epoch_in(self, dataset: Any, state: Mapping[str, Any]) -> int | None:
+    def epoch_in(self, state: Mapping[str, Any]) -> int | None:
         """Of a state that torchdata is loading."""
 
     @abstractmethod
     def refusal(self, collate_fn: Any, batch_size: int | None) -> str | None: ...
+
+
+class Uncounted:
+    """Marks the dataset of a DataLoader that works for a RecordLoader, which counts for itself."""
 
 
 class _Latest(NamedTuple):
@@ -64,6 +68,7 @@ class _Latest(NamedTuple):
     epoch: int
     told: int | None  # The epoch of Accelerate's loader, or else of the sampler.
     tally: dataloader.Tally
+    is_resumed: bool  # Then one batch may be all that was left.
     looks: int  # How many passes in a row before it took only one batch.
 
 
@@ -91,7 +96,7 @@ def current_pass() -> Pass | None:
 
 def value_for_workers() -> WorkerValue[Pass] | None:
     iterator = dataloader.calling_iterator()
-    if iterator is None:
+    if iterator is None or isinstance(dataloader.dataset_of(iterator), Uncounted):
         return None
     if _ON_ITERATOR not in vars(iterator):
         watcher = dataloader.Watcher(iterator, _restarted)
@@ -129,15 +134,18 @@ def _begin(iterator: Any, tally: dataloader.Tally) -> Pass:
     told = prepared.epoch if prepared else dataloader.samplers_epoch(iterator)
     trainers = counted.epoch if counted else transformers.epoch()
     state = torchdata.state_being_loaded()
-    saved = own.epoch_in(dataset, state) if own and state else None
+    saved = own.epoch_in(state) if own and state else None
     known = _first_known(trainers, saved, _if_news(told, before, prepared))
     if known is not None:
         epoch, looks = known, 0
+    latest = _Latest(epoch, told, tally, bool(prepared and prepared.is_resumed), looks)
     for key in keys:
         with suppress(TypeError):  # A list of indices, say, cannot be a key.
-            _latest[key] = _Latest(epoch, told, tally, looks)
+            _latest[key] = latest
     if own:
         own.begin(epoch)
+        if counted and counted.epoch:  # On a resume Lightning does so after workers have started.
+            dataloader.tell_samplers(iterator, counted.epoch)
 
     size = dataloader.batch_size(iterator)
     inner, ranks = accelerate.unsharded(top)
@@ -170,7 +178,7 @@ def _count_on(
     if taken == 0:  # Trainers call iter() more than once.
         return before.epoch, before.looks
     is_look = taken is not None and taken <= (prepared.lookahead if prepared else 1)
-    if is_look and taken != dataloader.length(iterator):
+    if is_look and not before.is_resumed and taken != dataloader.length(iterator):
         return before.epoch + bool(before.looks), before.looks + 1
     return before.epoch + 1, 0
 

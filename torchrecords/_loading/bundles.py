@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from torch._utils import ExceptionWrapper
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
-from .._batching.transport import packed
+from .._epochs.passes import Uncounted
 from .finishing import Missing
 from .iterable import IterableRecordDataset, items_for_loader
 from .parts import Part
+from .transport import packed, take_over_worker
 
 _SECONDS = 0.01  # A bundle holds as many batches as the loop takes in this time.
 _MOST_BATCHES = 16
@@ -38,7 +39,7 @@ class _Bundle(NamedTuple):
     error: ExceptionWrapper | None = None  # What came in place of the next batch.
 
 
-class _Lane(Dataset[_Bundle]):
+class _WorkerSide(Dataset[_Bundle], Uncounted):
     """A worker's side. It is map-style, as only such a dataset is shown the requests."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
@@ -50,6 +51,7 @@ class _Lane(Dataset[_Bundle]):
     def start(self, worker: int) -> None:
         """The user's code expects the worker's dataset to be the stream."""
         self._worker = worker
+        take_over_worker()
         object.__setattr__(get_worker_info(), "dataset", self._stream)
         if self._init_worker:
             self._init_worker(worker)
@@ -75,7 +77,7 @@ class _Lane(Dataset[_Bundle]):
         return bundle
 
 
-class _Iteration:
+class _ParentSide:
     """The parent's side of one iteration."""
 
     def __init__(self, number: int, workers: int, prefetch: int) -> None:
@@ -121,21 +123,21 @@ class Bundler:
 
     def __init__(self) -> None:
         self._begun = 0
-        self._latest: _Iteration | None = None
+        self._latest: _ParentSide | None = None
 
     def __iter__(self) -> Iterator[_Request]:
         assert self._latest
         return self._latest.requests()
 
     def start_workers(self, loader: DataLoader[Any]) -> Iterator[_Bundle]:
-        lane, options = _Lane(loader), {name: getattr(loader, name) for name in _OPTIONS}
-        options |= {"sampler": self, "collate_fn": as_it_is, "worker_init_fn": lane.start}
-        return iter(DataLoader(lane, None, **options))
+        side, options = _WorkerSide(loader), {name: getattr(loader, name) for name in _OPTIONS}
+        options |= {"sampler": self, "collate_fn": as_it_is, "worker_init_fn": side.start}
+        return iter(DataLoader(side, None, **options))
 
     def batches(self, loader: DataLoader[Any], begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """`begin` calls `start_workers`, or sets persistent ones going again."""
         self._begun += 1
-        self._latest = _Iteration(self._begun, loader.num_workers, loader.prefetch_factor or 1)
+        self._latest = _ParentSide(self._begun, loader.num_workers, loader.prefetch_factor or 1)
         return self._latest.batches(begin())
 
 

@@ -1,23 +1,27 @@
 """IterableRecordDataset: a dataset's records, split over ranks and workers."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from torch.utils.data import Dataset, IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset
 
 from .._arguments import integer, one_of
-from .._batching.frameworks import warn_if_accelerate_misreads, warn_if_lightning_repeats
-from .._batching.transport import speed_up_worker
+from .._batching.rows import LEFT_OUT, decoded, each_sample
+from .._datasets.advice import reader_that_advises
 from .._datasets.base import view_of
 from .._kernels.arrays import Ints
 from .._order.plan import Plan, Sharing
-from .._order.position import Position
-from .._views.protocol import View, require_records_for_collate
-from .epochs import Cursors
-from .finishing import Missing
+from .._trainers import accelerate, dataloader
+from .._views.mapped import has_map
+from .._views.protocol import Keys, View, require_records_for_collate
+from .._views.walk import build
+from .epochs import Start, StreamEpoch, Taken
+from .iteration import Iteration, dealing, in_this_process, worker_and_count
 from .pipeline import Pipeline
-from .rank import Rank, RankLookup
+from .rank import WHOLE, Rank, RankLookup
 from .schedule import Schedule
 from .sizing import warn_if_windows_cannot_mix
 
@@ -65,26 +69,26 @@ class IterableRecordDataset(IterableDataset[Any]):
         )
         threads = _optional("num_threads", num_threads, 0)
         self._pipeline = Pipeline(self._schedule, self._batch is not None, collate_fn, threads)
-        self._cursors = Cursors(Position(self._schedule.first()))
+        self._shared_epoch = StreamEpoch(self._pipeline)
         if self._schedule.mode == "window":
             warn_if_windows_cannot_mix(view, self._schedule.window_bytes, self._schedule.batch)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker cannot see who made its loader.
-        warn_if_accelerate_misreads(self._schedule.rank().world_size)
-        return vars(self)
-
     def __copy__(self) -> "IterableRecordDataset":
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _cursors=Cursors(self._cursors.stream.position))
+        vars(twin).update(vars(self), _shared_epoch=copy.copy(self._shared_epoch))
         return twin
 
     def __len__(self) -> int:
         """This rank's samples or batches in a whole epoch."""
-        if self._schedule.is_shuffled and not self._cursors.has_loaders:
-            warn_if_lightning_repeats(self._cursors.stream.position)
-        start = self._cursors.stream.position.start
-        return self._schedule.steps(start.at_epoch(start.epoch), self._schedule.rank())
+        schedule, start = self._schedule, self._shared_epoch.stream.position.start
+        start, rank = start.at_epoch(start.epoch), schedule.rank()
+        if accelerate.shares_out():
+            return schedule.steps(start, WHOLE)
+        if schedule.remainder == "drop" and (rows := dataloader.batch_size_of_caller(self)):
+            dealt = dealing(self._pipeline, start.size, rank, rows, True).schedule
+            if dealt.remainder == "drop" and dealt is not schedule:
+                return dealt.steps(start, rank) * rows
+        return schedule.steps(start, rank)
 
     def __repr__(self) -> str:
         schedule = self._schedule
@@ -96,26 +100,48 @@ class IterableRecordDataset(IterableDataset[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's order. Naming the epoch being resumed changes nothing."""
-        self._cursors.set_epoch(integer("epoch", epoch))
+        is_the_users = self._shared_epoch.set(integer("epoch", epoch))
+        if not is_the_users and accelerate.is_starting_a_pass():
+            _admit_to_accelerate(self)
 
     def indices(self) -> Ints:
         """This rank's record numbers for the epoch, or for what a resume leaves of it."""
-        cursor, rank = self._cursors.stream, self._schedule.rank()
-        return self._schedule.indices(cursor.position.start, rank, cursor.workers)
+        epoch, rank = self._shared_epoch, self._schedule.rank()
+        return self._schedule.indices(epoch.latest_start(), rank, epoch.stream.workers)
 
     @property
     def num_padded(self) -> int:
         """How many of this rank's last samples are repeats."""
-        start, rank = self._cursors.stream.position.start, self._schedule.rank()
-        return self._schedule.plan(start, rank, 1).padding(rank.number)
+        start, rank = self._shared_epoch.latest_start(), self._schedule.rank()
+        return repeats(self._schedule, self._schedule.plan(start, rank, 1), rank)
 
     def __iter__(self) -> Iterator[Any]:
-        return _Epoch(self._pipeline, *_begin(self, joins=False))
+        # First, before anything can release the GIL: a persistent worker's parent is about to be
+        # told that it may go on, and so choose another epoch.
+        start = self._shared_epoch.start()
+        return Iteration(self._pipeline, start)
 
 
-def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Pipeline, Cursors]:
+def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Pipeline, StreamEpoch]:
     """All that RecordLoader knows of a stream. As a method it would be part of the public API."""
-    return stream._pipeline, stream._cursors  # noqa: SLF001
+    return stream._pipeline, stream._shared_epoch  # noqa: SLF001
+
+
+def rebatched(
+    stream: IterableRecordDataset,
+    batch_size: int | None,
+    collate_fn: Callable[[list[Any]], Any] | None,
+    remainder: str,
+) -> IterableRecordDataset:
+    """A copy of the stream with those three arguments changed."""
+    pipeline, epoch = shared_with_loaders(stream)
+    _check_batching(pipeline.schedule.view, batch_size, collate_fn)
+    schedule = replace(pipeline.schedule, batch=batch_size or 1, remainder=remainder)
+    pipeline = Pipeline(schedule, batch_size is not None, collate_fn, pipeline.threads)
+    own = {"_batch": batch_size, "_schedule": schedule, "_pipeline": pipeline}
+    twin = object.__new__(type(stream))
+    vars(twin).update(vars(stream), **own, _shared_epoch=epoch.copy_for(pipeline))
+    return twin
 
 
 def has_own_iter(stream: IterableRecordDataset) -> bool:
@@ -126,35 +152,42 @@ def items_for_loader(stream: IterableRecordDataset) -> Iterator[Any]:
     """As `iter(stream)`, but with `Missing.BATCH` left in, or with parts if the plan has those."""
     if has_own_iter(stream):
         return iter(stream)
-    pipeline, (plan, rank, worker) = shared_with_loaders(stream)[0], _begin(stream, joins=True)
+    pipeline, epoch = shared_with_loaders(stream)
+    start, (worker, workers) = epoch.start(), worker_and_count()
+    rank = start.rank or pipeline.schedule.rank()
+    plan = pipeline.schedule.plan(start.progress, rank, workers, joins=True)
     if plan.sharing is Sharing.PARTS:
-        return pipeline.parts(plan, rank, worker)
-    return _in_this_process(pipeline.batches(plan, rank, worker, 0))
+        return pipeline.parts(plan, rank.number, worker)
+    return in_this_process(pipeline.batches(plan, rank.number, worker, 0))
 
 
-def _begin(stream: IterableRecordDataset, joins: bool) -> tuple[Plan, int, int]:
-    """The plan of an iteration that starts now, and the rank and the worker that it is for."""
-    pipeline, cursors = shared_with_loaders(stream)
-    # First, before anything can release the GIL: a persistent worker's parent is about to be
-    # told that it may go on, and so choose another epoch.
-    start, rank = cursors.begin()
-    rank = rank or pipeline.schedule.rank()
-    speed_up_worker()
-    warn_if_accelerate_misreads(rank.world_size)
-    info = get_worker_info()
-    worker, workers = (info.id, info.num_workers) if info else (0, 1)
-    return pipeline.schedule.plan(start, rank, workers, joins), rank.number, worker
+def repeats(schedule: Schedule, plan: Plan, rank: Rank) -> int:
+    """How many of a rank's last samples are padding. One that a map leaves out never arrives."""
+    padding, view = plan.padding(rank.number), schedule.view_for(plan.start)
+    if not padding or not has_map(view):
+        return padding
+    plan = schedule.plan(plan.start, rank, 1)
+    count = plan.count(rank.number, 0)
+    keys = Keys.of(plan.samples(rank.number, 0, count - padding, count), plan.start.epoch)
+    rows = decoded(build(view, keys, reader_that_advises(view)))
+    return sum(sample is not LEFT_OUT for sample in each_sample(rows))
 
 
-def _in_this_process(items: Iterator[Any]) -> Iterator[Any]:
-    process = os.getpid()
-    for item in items:
-        yield item
-        if process != os.getpid():
-            raise RuntimeError(
-                "This iteration began before a fork, and its threads stayed in the parent. Call "
-                "iter() again in this process."
-            )
+def _admit_to_accelerate(stream: IterableRecordDataset) -> None:
+    """Only rank 0 may go on to read, and the others would then wait for it in vain."""
+    (pipeline, epoch), loader = shared_with_loaders(stream), accelerate.calling_loader()
+    if refusal := epoch.refusal(loader.collate_fn, loader.batch_size):
+        raise ValueError(refusal)
+    schedule = pipeline.schedule
+
+    def first_batches() -> Iterator[Any]:
+        stored_order = replace(pipeline, schedule=replace(schedule, shuffle="none"), threads=0)
+        items = Iteration(stored_order, Start(schedule.first(), Taken(), WHOLE))
+        while group := list(islice(items, loader.batch_size or 1)):
+            yield loader.collate_fn(group if loader.batch_size else group[0])
+
+    if not has_own_iter(stream):
+        accelerate.admit_stream(loader, len(schedule.view), first_batches())
 
 
 def _mode(shuffle: bool | str) -> str:
@@ -184,41 +217,3 @@ def _check_batching(view: View, batch: int | None, collate_fn: Any) -> None:
         raise ValueError(
             "collate_fn makes batches, so it needs a batch_size. For samples, use map."
         )
-
-
-class _Epoch(Iterator[Any]):
-    """One worker's iteration. Its state is for torchdata's StatefulDataLoader."""
-
-    def __init__(self, pipeline: Pipeline, plan: Plan, rank: int, worker: int) -> None:
-        self._pipeline, self._plan, self._rank, self._worker = pipeline, plan, rank, worker
-        self._taken = 0
-        self._items: Iterator[Any] | None = None  # Made late: a state may come first.
-
-    def __next__(self) -> Any:
-        if self._items is None:
-            items = self._pipeline.batches(self._plan, self._rank, self._worker, self._taken)
-            self._items = _in_this_process(items)
-        while True:
-            item = next(self._items)
-            self._taken += 1
-            if item is not Missing.BATCH:
-                return item
-
-    def state_dict(self) -> dict[str, Any]:
-        state = self._pipeline.schedule.dump(self._plan.start)
-        return {**state, "topology": self._topology(), "taken": self._taken}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        schedule = self._pipeline.schedule
-        start = schedule.load(state)
-        if state.get("topology") != self._topology():
-            raise ValueError(
-                f"The state was saved with [ranks, workers, batch size] {state.get('topology')}, "
-                f"and this run has {self._topology()}. Only RecordLoader resumes under another "
-                "topology."
-            )
-        self._plan = schedule.plan(start, Rank(self._rank, self._plan.ranks), self._plan.workers)
-        self._taken, self._items = integer("taken", state["taken"]), None
-
-    def _topology(self) -> list[int]:
-        return [self._plan.ranks, self._plan.workers, self._plan.batch]

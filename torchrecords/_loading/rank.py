@@ -14,6 +14,8 @@ class Rank(NamedTuple):
     world_size: int
 
 
+WHOLE = Rank(0, 1)
+
 # By process id. torch.distributed is not initialised in a spawned worker, so its parent tells it.
 _spawned_by: dict[int, Rank] = {}
 
@@ -22,20 +24,20 @@ class RankLookup:
     def __init__(self, rank: int | None, world_size: int | None) -> None:
         if (rank is None) != (world_size is None):
             raise ValueError("Pass both rank and world_size, or neither.")
-        self._given = None
+        self.given = None
         if rank is not None:
-            self._given = _checked(integer("rank", rank), integer("world_size", world_size, 1))
+            self.given = _checked(integer("rank", rank), integer("world_size", world_size, 1))
 
     def __call__(self) -> Rank:
         inherited = _spawned_by.get(os.getpid()) if get_worker_info() else None
-        return self._given or inherited or _checked(*ambient_rank())
+        return self.given or inherited or _checked(*ambient_rank())
 
     def __getstate__(self) -> tuple[Rank | None, Rank | None]:
-        is_needed = get_spawning_popen() is not None and not self._given
-        return self._given, self() if is_needed else None
+        is_needed = get_spawning_popen() is not None and not self.given
+        return self.given, self() if is_needed else None
 
     def __setstate__(self, state: tuple[Any, Any]) -> None:
-        self._given, parents = state
+        self.given, parents = state
         if parents:
             _spawned_by[os.getpid()] = parents
 

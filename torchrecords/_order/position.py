@@ -1,4 +1,4 @@
-"""Where a loader stands in its epochs: a value, and what each event makes of it."""
+"""Where a RecordLoader stands in its epochs: a value, and what each event makes of it."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -25,6 +25,15 @@ class Step(NamedTuple):
     number: int  # From 1.
     start: Progress
     reached: Progress
+    may_be_look: bool = True  # Not if a trainer is iterating, or a loop goes on after a skip.
+
+
+class Looks(NamedTuple):
+    """Iterations in a row that have taken one batch each, and the position before the first."""
+
+    times: int
+    start: Progress
+    stage: Stage
 
 
 @dataclass(frozen=True)
@@ -36,26 +45,35 @@ class Position:
     latest: Step | None = None
     interrupted: Step | None = None  # Of the iteration before, if the latest cut into it.
     was_resumed: bool = False
+    looks: Looks | None = None
 
     def with_epoch(self, epoch: int) -> "Position":
         """Naming the epoch being resumed keeps its place: trainers name it after loading."""
-        if self.stage in (Stage.RESUMING, Stage.ENDED) and epoch == self.start.epoch:
-            return replace(self, stage=Stage.RESUMING)
-        return replace(self, start=self.start.at_epoch(epoch), stage=Stage.CHOSEN)
+        before = self._before_looks()
+        if before.stage in (Stage.RESUMING, Stage.ENDED) and epoch == before.start.epoch:
+            return replace(before, stage=Stage.RESUMING)
+        return replace(self, start=self.start.at_epoch(epoch), stage=Stage.CHOSEN, looks=None)
 
     def resumed(self, saved: Progress) -> "Position":
         stage = Stage.ENDED if saved.is_over else Stage.RESUMING
         return Position(saved, stage, was_resumed=True)
 
-    def begun(self) -> "Position":
-        """After `iter()`. One that never yields is no epoch: trainers call it more than once."""
+    def begun(self, live: Container[int] = ()) -> "Position":
+        """After `iter()`. One that never yields is no epoch: trainers call it more than once.
+
+        Nor is one that was dropped after a batch. But only the first such look in a row is free,
+        or a loop of them would get one batch for ever.
+        """
         if self.stage not in (Stage.USED, Stage.ENDED):
             return self
+        is_dropped = self.latest is not None and self.latest.iteration not in live
+        if self.looks and self.looks.times == 1 and is_dropped:
+            return replace(self._before_looks(), looks=self.looks)
         return replace(self, start=self.start.at_epoch(self.start.epoch + 1), stage=Stage.NEW)
 
     def caught_up(self, epoch: int) -> "Position":
         """Begun, and no earlier than a trainer's count, unless set_epoch or a state knew better."""
-        begun = self.begun()
+        begun = self._before_looks().begun()
         if begun.stage is Stage.NEW and not self.was_resumed and begun.start.epoch < epoch:
             return replace(begun, start=self.start.at_epoch(epoch))
         return begun
@@ -68,8 +86,12 @@ class Position:
             interrupted = self.interrupted
         else:
             interrupted = self._under_way(live) if is_first else None
+        looks = None
+        if is_first and step.may_be_look and not step.reached.is_over:
+            looks = self.looks or Looks(0, step.start, self.stage)
+            looks = looks._replace(times=looks.times + 1)
         return Position(  # `replace` takes several times as long, and this runs at every step.
-            step.start, Stage.USED, step, interrupted, self.was_resumed
+            step.start, Stage.USED, step, interrupted, self.was_resumed, looks
         )
 
     def reached(self, live: Container[int]) -> Progress:
@@ -89,28 +111,27 @@ class Position:
     def passed_over(self, live: Container[int]) -> Progress | None:
         """The progress of a loop that may yet go on, and that `reached` does not describe."""
         step = self.interrupted
-        if step and step.iteration in live and not self._has_choice():
+        if step and step.number > 1 and step.iteration in live and not self._has_choice():
             return None if step == self._under_way(live) else step.reached
         return None
 
-    def cut_short(self) -> Progress | None:
-        """The progress of a resumed epoch that was left before its end."""
-        if self.latest and self.stage is Stage.USED and self.start.position:
-            return None if self.latest.reached.is_over else self.latest.reached
-        return None
+    def was_ended_by_looks(self, live: Container[int]) -> bool:
+        """Whether looks outside any loop have used up an epoch."""
+        outer = self.interrupted
+        is_in_loop = outer is not None and outer.number > 1 and outer.iteration in live
+        return self.looks is not None and self.looks.times > 1 and not is_in_loop
 
-    def was_ended_by_peek(self, live: Container[int]) -> bool:
-        """Whether the epoch of `start` is used up by an iteration that took one batch of it."""
-        step = self.latest
-        if not step or self.stage is not Stage.USED or self._under_way(live):
-            return False
-        return step.number == 1 and not step.reached.is_over
+    def _before_looks(self) -> "Position":
+        if self.looks is None:
+            return self
+        stage = Stage.NEW if self.looks.stage is Stage.USED else self.looks.stage
+        return replace(self, start=self.looks.start, stage=stage, looks=None)
 
     def _has_choice(self) -> bool:
         return self.stage not in (Stage.NEW, Stage.USED)
 
     def _under_way(self, live: Container[int]) -> Step | None:
-        """An iteration that was dropped after one batch was a peek into the one it interrupted."""
+        """An iteration that was dropped after one batch was a look into the one it interrupted."""
         step = self.latest
         if step and step.iteration not in live and step.number == 1:
             step = self.interrupted

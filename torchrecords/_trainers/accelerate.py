@@ -1,6 +1,7 @@
 """Accelerate's own loaders, which take every rank to hold the whole dataset, and share it out."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from .callers import callers
 
 MODULE = "accelerate.data_loader"
+_BATCHES_TRIED = 4
 
 
 class Count(NamedTuple):
@@ -56,7 +58,7 @@ def unsharded(dataset: Any) -> tuple[Any, int]:
     return dataset, 1
 
 
-def admit_stream(loader: Any, samples: int, first_batches: Callable[[], Iterator[Any]]) -> None:
+def admit_stream(loader: Any, samples: int, batches: Iterator[Any]) -> None:
     """Called on every rank as a pass over a stream begins, and before any of them waits."""
     if _is(shard := loader.dataset, "IterableDatasetShard"):
         if shard.batch_size is None:
@@ -68,7 +70,10 @@ def admit_stream(loader: Any, samples: int, first_batches: Callable[[], Iterator
             ranks = 1 if shard.split_batches else shard.num_processes
             loader.remainder = samples % (shard.batch_size * ranks)
     elif _is(loader, "DataLoaderDispatcher") and loader.state.num_processes > 1:
-        shapes = [list(_row_shapes(batch)) for batch in first_batches()]
+        if "_torchrecords_admitted" in vars(loader):
+            return
+        with torch.random.fork_rng(devices=[]):  # A collator may draw.
+            shapes = [list(_row_shapes(batch)) for batch in islice(batches, _BATCHES_TRIED)]
         are_alike = loader.split_batches or all(own == shapes[0] for own in shapes)
         if not are_alike or any(None in own for own in shapes):
             raise ValueError(
@@ -76,6 +81,7 @@ def admit_stream(loader: Any, samples: int, first_batches: Callable[[], Iterator
                 "one shape, and these batches hold bytes or differ in length. Prepare "
                 "RecordLoader(stream), or use torchrecords.huggingface.Trainer."
             )
+        vars(loader)["_torchrecords_admitted"] = True
 
 
 def _row_shapes(batch: Any) -> Iterator[torch.Size | None]:

@@ -24,9 +24,19 @@ def calling_iterator() -> Any:
     return None
 
 
-def loader_asking_for_length() -> Any:
+def batch_size_of_caller(dataset: object) -> int | None:
+    """The batch size of the DataLoader that is asking for the dataset's length, if one is."""
     for _, function, frame in callers(_LOADERS):
-        return frame.f_locals["self"] if function == "__len__" else None
+        loader = frame.f_locals.get("self")
+        if function == "__len__" and getattr(loader, "dataset", None) is dataset:
+            return loader.batch_size  # type: ignore[no-any-return, union-attr]
+    return None
+
+
+def worker_result_queue() -> Any:
+    """The queue to the parent of the worker that is calling, or None if it is not found."""
+    for *_, frame in callers({"torch.utils.data._utils.worker"}):
+        return frame.f_locals.get("data_queue")
     return None
 
 
@@ -78,6 +88,12 @@ def samplers_epoch(iterator: Any) -> int | None:
     return None
 
 
+def tell_samplers(iterator: Any, epoch: int) -> None:
+    for sampler in samplers(iterator):
+        if hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+
+
 def samples_a_part(iterator: Any) -> bool:
     """Whether the sampler is a list of chosen indices, as when it holds out the rest."""
     *_, innermost = samplers(iterator)
@@ -85,8 +101,9 @@ def samples_a_part(iterator: Any) -> bool:
 
 
 def batch_size(iterator: Any) -> int | None:
-    """How many of a stream's items the iterator puts in a batch, if it makes batches."""
-    return iterator._index_sampler.batch_size if iterator._auto_collation else None
+    """How many items the iterator puts in a batch: None if it makes none, 1 if nothing says."""
+    sizes = (getattr(sampler, "batch_size", None) for sampler in samplers(iterator))
+    return next(filter(None, sizes), 1) if iterator._auto_collation else None
 
 
 def length(iterator: Any) -> int | None:

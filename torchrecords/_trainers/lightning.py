@@ -83,15 +83,13 @@ def _resumes_mid_epoch(loop: Any) -> bool:
 class Follower:
     """Keeps a RecordLoader and Lightning's training loop at the same place."""
 
-    def __init__(
-        self,
-        load: Callable[[Mapping[str, Any]], Progress],
-        steps_from: Callable[[Progress], int],
-    ) -> None:
-        self._load, self._steps_from = load, steps_from
+    def __init__(self, load: Callable[[Mapping[str, Any]], Progress]) -> None:
+        self._load = load
         self._taken_state: object = None
 
-    def start(self, loader: object, position: Position) -> Position | None:
+    def start(
+        self, loader: object, position: Position, steps_from: Callable[[Progress], int]
+    ) -> Position | None:
         """Where the loader's iteration must start, if it is for the training loop.
 
         Lightning saves a loader's state, but leaves it unloaded after an epoch's end, and when it
@@ -104,29 +102,18 @@ class Follower:
         if state is None:
             return position.caught_up(epoch)
         if _resumes_mid_epoch(loop):
-            return self.loaded(position.resumed(self._load(state))).begun()
+            return loaded(position.resumed(self._load(state)), steps_from).begun()
         try:
             saved = self._load(state)
         except ValueError:  # After an epoch's end, training may go on with other data.
             return position.resumed(position.start.at_epoch(epoch))
         return position.resumed(saved.at_epoch(saved.epoch + bool(saved.position)))
 
-    def loaded(self, position: Position) -> Position:
-        """What to make of a state that has just been loaded."""
-        loop, start = _fit_loop(), position.start
-        if loop is None or not start.position:
-            return position
-        if not _resumes_mid_epoch(loop):  # limit_train_batches had ended that epoch.
-            return position.resumed(start.at_epoch(start.epoch + 1))
-        if len(loop._combined_loader.flattened) == 1:
-            whole = self._steps_from(start.at_epoch(start.epoch))
-            _set_batches_done(loop, whole - self._steps_from(start))
-        return position
-
     def _take_unloaded_state(self, loop: Any, loader: object) -> Any:
         """There is a state for each of the loop's loaders that has one, in their order."""
         saved = _unrestored(loop)
-        states = saved.get("combined_loader") if saved else loop._combined_loader_states_to_load
+        states = loop._combined_loader_states_to_load
+        states = saved["state_dict"].get("combined_loader") if saved else states
         loaders = loop._combined_loader.flattened
         stateful = [one for one in loaders if hasattr(one, "load_state_dict")]
         if not states or len(stateful) != len(states) or loader not in stateful:
@@ -138,6 +125,18 @@ class Follower:
             return None
         self._taken_state = state
         return state
+
+
+def loaded(position: Position, steps_from: Callable[[Progress], int]) -> Position:
+    """What to make of a state that has just been loaded, if that was for the training loop."""
+    loop, start = _fit_loop(), position.start
+    if loop is None or not start.position:
+        return position
+    if not _resumes_mid_epoch(loop):  # limit_train_batches had ended that epoch.
+        return position.resumed(start.at_epoch(start.epoch + 1))
+    if len(loop._combined_loader.flattened) == 1:
+        _set_batches_done(loop, steps_from(start.at_epoch(start.epoch)) - steps_from(start))
+    return position
 
 
 def _set_batches_done(loop: Any, done: int) -> None:

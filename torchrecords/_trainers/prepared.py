@@ -49,7 +49,8 @@ class Prepared:
         return accelerator.process_index // alike, accelerator.num_processes // alike
 
     def delivered(self, batch: Any, is_last: bool, padding: int) -> Any:
-        self.end_of_dataloader, self._padding = is_last, padding if is_last else 0
+        """`padding` is how many of the batch's last rows are repeats."""
+        self.end_of_dataloader, self._padding = is_last, padding
         if not self._moves_batches:
             return batch
         send = sys.modules["accelerate.utils"].send_to_device
@@ -80,8 +81,10 @@ class Prepared:
 
     def _gather_rows(self, left_out: int, tensor: torch.Tensor) -> Any:
         gather = partial(type(self._accelerator).gather, self._accelerator)
-        if not tensor.ndim or self._accelerator.num_processes == 1:
+        if self._accelerator.num_processes == 1:
             return gather(tensor)
+        if not tensor.ndim:  # Of a whole batch, which counts unless all of it is a repeat.
+            tensor, left_out = tensor[None], left_out == sys.maxsize
         rows = tensor[: max(0, len(tensor) - left_out)]
         counts = gather(torch.tensor([len(rows)], device=tensor.device)).tolist()
         filler = rows.new_zeros(max(1, *counts) - len(rows), *rows.shape[1:])

@@ -1,17 +1,23 @@
 """Hugging Face's stock Trainer, which loads through Accelerate and knows nothing of packs."""
 
+import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
-from .._views.protocol import View, descendants
+from .._batching.by_keys import carried_layout, collate_by_keys
 from .callers import callers
 
 _MODULES = {"transformers.trainer", "transformers.trainer_callback"}
 _TRAINING = {"_run_epoch", "_inner_training_loop"}
 _IGNORED_LABEL = -100
 _OURS = "torchrecords.huggingface.Trainer"
+
+
+def is_imported() -> bool:
+    return "transformers.trainer" in sys.modules
 
 
 def _loop() -> Any:
@@ -30,8 +36,20 @@ def epoch() -> int | None:
     return None if frame is None else frame.f_locals.get("epoch", 0)
 
 
-def holds_packs(view: View) -> bool:
-    return any(inner.name == "pack" for inner in descendants(view))
+def obstacle_to_resuming() -> str | None:
+    """The Trainer works out its place from the number of steps, whatever their size was."""
+    frame = _loop()
+    known = frame.f_locals if frame else {}
+    if not known.get("resume_from_checkpoint") or known["epoch"] != known["epochs_trained"]:
+        return None
+    trainer, steps = known["self"], known["steps_in_epoch"]
+    done = known["epoch"] * steps + known["steps_trained_in_current_epoch"]
+    if trainer.args.ignore_data_skip or abs(trainer.state.epoch * steps - done) < 1e-3:
+        return None
+    return (
+        "The checkpoint was saved with another number of steps in an epoch, so the Trainer would "
+        f"repeat or lose records. Keep ranks x batch size as it was, or train with {_OURS}."
+    )
 
 
 def is_causal(model: Any) -> bool:
@@ -54,16 +72,8 @@ def keep_documents_apart(batch: Any) -> Any:
     return batch
 
 
-class PackCollator:
-    def __init__(self, collator: Callable[[list[Any]], Any]) -> None:
-        self._collator = collator
-
-    def __call__(self, samples: list[Any]) -> Any:
-        return keep_documents_apart(self._collator(samples))
-
-
 def obstacle_to_packs(model: Any, columns: list[str] | None, rows: int) -> str | None:
-    """Why a causal model that takes `columns` would attend across a batch's documents."""
+    """Why a causal model that takes `columns` would attend across documents, in `rows` packs."""
     if columns is not None and "position_ids" not in columns:
         return (
             f"{type(model).__name__} takes no position_ids, so it would attend across the "
@@ -77,33 +87,68 @@ def obstacle_to_packs(model: Any, columns: list[str] | None, rows: int) -> str |
     return None
 
 
-def admit(view: View, collate_fn: Any, rows: int | None, yields_batches: bool) -> str | None:
-    """Readies the Trainer's loader for a dataset, or says why its batches would be wrong."""
+def admit(collate_fn: Any, rows: int | None, holds_packs: bool, yields_batches: bool) -> str | None:
+    """Readies the Trainer's loader for a dataset, or says why its batches would be wrong.
+
+    Unless `remove_unused_columns` is off, each loader has a wrapper of its own round the Trainer's
+    collator, so that is where ours goes.
+    """
     frame = _loop()
     if frame is None or rows is None:
         return None
-    trainer = frame.f_locals["self"]
-    # Unless remove_unused_columns=False, each loader has a wrapper of its own round the collator.
-    is_wrapped = hasattr(collate_fn, "data_collator")
+    trainer, is_wrapped = frame.f_locals["self"], hasattr(collate_fn, "signature_columns")
     collator = collate_fn.data_collator if is_wrapped else collate_fn
+    if isinstance(collator, _Collator):
+        return None
     is_stock = getattr(collator, "__module__", "").startswith("transformers.")
     if yields_batches and (is_stock or rows > 1):
         return (
             f"The Trainer would batch these whole batches again. Use {_OURS}, or give it single "
             "samples: a stream with no batch_size, and no bucket()."
         )
-    if isinstance(collator, PackCollator) or not (is_causal(trainer.model) and holds_packs(view)):
-        return None
-    if not is_wrapped and not is_stock:
-        return None  # The user's own collator sees segment_ids, and has taken the packs in hand.
-    if not is_wrapped or getattr(trainer.args, "use_cache", False):
-        setting = "use_cache=True" if is_wrapped else "remove_unused_columns=False"
-        return (
-            f"With {setting}, the Trainer would let a pack's documents run together. Leave that "
-            f"argument out, or use {_OURS}."
-        )
-    if obstacle := obstacle_to_packs(trainer.model, collate_fn.signature_columns, rows):
+    mends_packs = holds_packs and is_causal(trainer.model)
+    columns = collate_fn.signature_columns if is_wrapped else None
+    if mends_packs and (obstacle := obstacle_to_packs(trainer.model, columns, rows)):
         return obstacle
-    trainer.model.config.use_cache = False  # As transformers 5 does. A cache hides the positions.
-    collate_fn.data_collator = PackCollator(collator)
+    # A collator of the user's own that is shown segment_ids has taken the packs in hand.
+    if mends_packs and (is_wrapped or is_stock) and not hasattr(trainer, "keeps_documents_apart"):
+        if not is_wrapped or getattr(trainer.args, "use_cache", False):
+            setting = "use_cache=True" if is_wrapped else "remove_unused_columns=False"
+            return (
+                f"With {setting}, the Trainer would let a pack's documents run together. Leave "
+                f"that argument out, or use {_OURS}."
+            )
+        trainer.model.config.use_cache = False  # As transformers 5 does. A cache hides positions.
+    if is_wrapped:
+        pads = collator is sys.modules["transformers.data.data_collator"].default_data_collator
+        collate_fn.data_collator = _Collator(collator, pads, mends_packs)
+        collate_fn._remove_columns = partial(_only, columns)  # noqa: SLF001
     return None
+
+
+class _Collator:
+    def __init__(self, collator: Callable[[list[Any]], Any], pads: bool, mends_packs: bool) -> None:
+        self._collator, self._pads, self._mends_packs = collator, pads, mends_packs
+
+    def __call__(self, samples: list[Any]) -> Any:
+        batch = self._collator(_padded(samples) if self._pads else samples)
+        return keep_documents_apart(batch) if self._mends_packs else batch
+
+
+def _only(columns: Any, sample: Any) -> Any:
+    """As the Trainer removes columns, but the sample keeps its declared padding."""
+    if not isinstance(sample, dict):
+        return sample
+    sample = sample.copy()
+    for key in sample.keys() - set(columns):
+        del sample[key]
+    return sample
+
+
+def _padded(samples: list[Any]) -> list[Any]:
+    layout = carried_layout(samples)
+    keys = [key for key, how in layout.items() if how.pad is not None and key in samples[0]]
+    if not keys:
+        return samples
+    padded = collate_by_keys([{key: sample[key] for key in keys} for sample in samples], layout)
+    return [{**one, **{key: padded[key][row] for key in keys}} for row, one in enumerate(samples)]

@@ -1,19 +1,19 @@
 """Lightning, used the ordinary way, trains on the batches that a plain loop would."""
 
 import os
-import warnings
 
 import pytest
 import torch
 from torch.utils.data import DataLoader, Subset
 
 import torchrecords as tr
-from tests.integration.trainers import drawn, with_draw
 from tests.support import ids, numbered, require
+from tests.trainers.support import drawn, with_draw
 
 RECORDS, BATCH, STEPS, EPOCHS = 40, 5, 8, 4
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::UserWarning:lightning"),
     pytest.mark.filterwarnings("ignore::FutureWarning"),
 ]
@@ -35,8 +35,8 @@ def dataset(tmp_path):
 
 @pytest.fixture
 def make_loader(dataset):
-    def make(seed=0, shuffle=True, **options):
-        stream = tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle, seed=seed)
+    def make(seed=0, shuffle=True, batch=BATCH, **options):
+        stream = tr.IterableRecordDataset(dataset, batch, shuffle=shuffle, seed=seed)
         return tr.RecordLoader(stream, **options)
 
     return make
@@ -219,27 +219,61 @@ def test_evaluation_sees_each_record_once(
 
 
 @pytest.mark.parametrize(
-    ("kind", "shuffle", "warns"),
-    [("stock", True, True), ("stock", False, False), ("ours", True, False)],
+    ("step", "batch", "estimates_steps", "reloads"),
+    [(12, 10, False, 0), (15, 10, True, 0), (9, 32, True, 0), (13, 2, False, 0), (11, 7, True, 1)],
 )
-def test_a_shuffled_stream_in_a_stock_dataloader_is_warned_of(
-    make_model, make_trainer, dataset, kind, shuffle, warns
+def test_a_resume_with_another_batch_size_finishes_the_epoch(
+    lightning,
+    make_model,
+    make_trainer,
+    make_loader,
+    tmp_path,
+    step,
+    batch,
+    estimates_steps,
+    reloads,
 ):
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, every_n_train_steps=step)
+    make_trainer(max_steps=step, callbacks=[saver]).fit(make_model())
+    resumed = make_model(lambda: make_loader(batch=batch), estimates_steps)
+    options = {"limit_val_batches": 1, "reload_dataloaders_every_n_epochs": reloads}
+    make_trainer(max_epochs=3, **options).fit(resumed, ckpt_path=saver.best_model_path)
+    assert resumed.trained == orders(make_loader(), 3)[step * BATCH :]
+
+
+def test_looks_before_training_use_up_nothing_and_epochs_of_one_step_are_no_looks(
+    make_model, make_trainer, make_loader
+):
+    loader = make_loader()
+    for _ in range(3):
+        next(iter(loader))
+    make_trainer(max_epochs=3, limit_train_batches=1).fit(model := make_model(lambda: loader))
+    assert model.trained == orders(make_loader(), 3, steps=1)
+
+
+@pytest.mark.filterwarnings("ignore:.*set_vital")
+@pytest.mark.parametrize("step", [STEPS + 3, 2 * STEPS])
+@pytest.mark.parametrize("is_stateful", [False, True])
+def test_a_stream_of_samples_in_another_loader_resumes_in_the_unbroken_order(
+    lightning, make_model, make_trainer, make_loader, dataset, tmp_path, is_stateful, step
+):
+    require("torchdata")
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
     def make():
-        stream = tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle)
-        return DataLoader(stream, None) if kind == "stock" else tr.RecordLoader(stream)
+        kind = StatefulDataLoader if is_stateful else DataLoader
+        return kind(tr.IterableRecordDataset(dataset, shuffle=True), BATCH)
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        make_trainer(max_epochs=2).fit(make_model(make))
-    assert any("order of the first" in str(one.message) for one in caught) == warns
+    saver = lightning.callbacks.ModelCheckpoint(tmp_path, every_n_train_steps=step)
+    make_trainer(max_steps=step, callbacks=[saver]).fit(make_model(make))
+    resumed = make_model(make, estimates_steps=not is_stateful)
+    make_trainer(max_epochs=3).fit(resumed, ckpt_path=saver.best_model_path)
+    assert resumed.trained == orders(make_loader(), 3)[step * BATCH :]
 
 
-@pytest.mark.filterwarnings("error:Nobody has called")
 @pytest.mark.parametrize(
     ("workers", "estimates_steps", "saved"),
     [
-        ({}, False, {}),
         ({"num_workers": 1}, False, {"every_n_train_steps": STEPS}),
         ({"num_workers": 1, "persistent_workers": True}, True, {}),
     ],
@@ -248,7 +282,7 @@ def test_a_seeded_map_in_a_stock_dataloader_gets_each_epoch_through_a_resume(
     lightning, make_model, make_trainer, dataset, tmp_path, workers, estimates_steps, saved
 ):
     def make():
-        return DataLoader(with_draw(dataset), BATCH, shuffle=True, **workers)
+        return DataLoader(Subset(with_draw(dataset), range(RECORDS)), BATCH, True, **workers)
 
     stopped, resumed = (make_model(make, estimates_steps) for _ in range(2))
     saver = lightning.callbacks.ModelCheckpoint(tmp_path, **saved)
@@ -262,12 +296,3 @@ def test_the_users_own_set_epoch_wins_on_a_seeded_map(make_model, make_trainer, 
     (mapped := with_draw(dataset)).set_epoch(7)
     make_trainer(max_epochs=2).fit(model := make_model(lambda: DataLoader(mapped, BATCH)))
     assert model.trained == drawn(dataset, 7) * 2
-
-
-@pytest.mark.filterwarnings("error:Nobody has called")
-def test_a_seeded_map_that_no_sampler_asks_is_warned_of_by_its_worker(
-    make_model, make_trainer, dataset
-):
-    loader = DataLoader(Subset(with_draw(dataset), range(RECORDS)), BATCH, num_workers=1)
-    with pytest.raises(UserWarning, match="Nobody has called set_epoch"):
-        make_trainer(max_epochs=1).fit(make_model(lambda: loader))

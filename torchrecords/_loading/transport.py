@@ -1,4 +1,4 @@
-"""Sending whatever a DataLoader's worker delivers in one piece, through memory that is used again.
+"""Sending what a RecordLoader's worker delivers in one piece, through memory that is used again.
 
 torch gives every storage a new named segment, passes its descriptor over a socket, and has both
 processes fault its pages in. That takes longer than reading and parsing the batch. All else goes
@@ -7,8 +7,7 @@ through a pipe, whose reader waits for ever if the worker dies part-way through 
 
 import os
 import pickle
-import select
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from multiprocessing.reduction import ForkingPickler
@@ -16,27 +15,30 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import get_worker_info
+from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 
-from .frameworks import collate_in_private_memory, worker_result_queue
+from .._platform import ATOMIC_PIPE_BYTES
+from .._trainers.dataloader import worker_result_queue
 from .outbox import Outbox, receive
 
-_WRITTEN_AT_ONCE = select.PIPE_BUF - 128  # To a pipe, with room for the queue's framing.
+_WRITTEN_AT_ONCE = ATOMIC_PIPE_BYTES - 128  # To a pipe, with room for the queue's framing.
 _COMMON = {torch.uint8, torch.int32, torch.int64, torch.float32, torch.bool}
 
 
-def speed_up_worker() -> None:
-    """Called by whatever may be read in a worker. Batches themselves stay as they are."""
-    if get_worker_info():
-        _take_over_queue(os.getpid())
-
-
-@cache
-def _take_over_queue(process: int) -> None:
+def take_over_worker() -> None:
+    """Only for a RecordLoader's own workers, as it replaces two things of torch's in them."""
     if queue := worker_result_queue():
         put = queue.put
         queue.put = lambda result: put(packed(result)[0])
-        collate_in_private_memory()
+        # In a worker torch stacks into a new named segment, which only its own transport gains by.
+        if default_collate_fn_map[torch.Tensor] is collate_tensor_fn:
+            default_collate_fn_map[torch.Tensor] = _stack
+
+
+def _stack(tensors: Sequence[torch.Tensor], *, collate_fn_map: Any = None) -> Any:
+    if tensors[0].is_nested or tensors[0].layout != torch.strided:
+        return collate_tensor_fn(tensors)  # Which says why it cannot.
+    return torch.stack(list(tensors))
 
 
 def packed(value: Any) -> tuple[object, int]:

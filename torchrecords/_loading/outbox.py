@@ -5,15 +5,13 @@ worker holds the file, so the memory goes when the worker does, however it ends.
 """
 
 import mmap
-import os
 import pickle
 import struct
 from collections import deque
 from collections.abc import Sequence
-from multiprocessing.reduction import DupFd
 from typing import Any, NamedTuple
 
-from .memory_file import memory_file
+from .._platform import lasting_handle, map_growing, memory_file, single_use_handle, write_at
 
 _RECEIVED = struct.Struct("Q")  # At the file's start: the number of the last message copied out.
 
@@ -27,8 +25,8 @@ class _Message(NamedTuple):
 class Outbox:
     def __init__(self) -> None:
         self._file = memory_file()
-        self._memory = self._mapped(mmap.PAGESIZE)
-        self._path = _FileInProc.of(self._file.fileno())
+        self._memory = map_growing(self._file.fileno(), mmap.PAGESIZE)
+        self._handle = lasting_handle(self._file.fileno())
         self._waiting: deque[_Message] = deque()
         self._sent = 0
 
@@ -37,18 +35,15 @@ class Outbox:
         size = sum(map(len, pieces))
         at = start = self._free_place(size)
         if start + size > len(self._memory):
-            self._memory = self._mapped(2 * (start + size))  # Pages cost nothing until written.
+            # Pages cost nothing until they are written.
+            self._memory = map_growing(self._file.fileno(), 2 * (start + size))
         for piece in pieces:
             self._memory[at : at + len(piece)] = piece
             at += len(piece)
-        handle = self._path or DupFd(self._file.fileno())
+        handle = self._handle or single_use_handle(self._file.fileno())
         self._sent += 1
         self._waiting.append(_Message(self._sent, start, at))
         return handle, self._sent, start
-
-    def _mapped(self, size: int) -> mmap.mmap:
-        self._file.truncate(size)
-        return mmap.mmap(self._file.fileno(), size)
 
     def _free_place(self, size: int) -> int:
         (received,) = _RECEIVED.unpack_from(self._memory)
@@ -75,33 +70,4 @@ def receive(handle: Any, number: int, start: int) -> Any:
         try:
             return pickle.load(file)
         finally:
-            os.pwrite(descriptor, _RECEIVED.pack(number), 0)
-
-
-class _FileInProc(NamedTuple):
-    """In place of DupFd, which takes a handshake over a socket that a kill leaves in /tmp."""
-
-    path: str
-    identity: tuple[int, int]
-
-    @classmethod
-    def of(cls, descriptor: int) -> "_FileInProc | None":
-        handle = cls(f"/proc/{os.getpid()}/fd/{descriptor}", _identity(descriptor))
-        try:
-            os.close(handle.detach())
-            os.readlink(f"/proc/{os.getppid()}/cwd")  # Takes the right that the parent will need.
-        except OSError:
-            return None
-        return handle
-
-    def detach(self) -> int:
-        descriptor = os.open(self.path, os.O_RDWR)
-        if _identity(descriptor) != self.identity:
-            os.close(descriptor)
-            raise ProcessLookupError(f"{self.path} is another process's file")
-        return descriptor
-
-
-def _identity(descriptor: int) -> tuple[int, int]:
-    status = os.fstat(descriptor)
-    return status.st_dev, status.st_ino
+            write_at(descriptor, _RECEIVED.pack(number), 0)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import default_collate
 
 import torchrecords as tr
 from tests.support import documents, numbered, plain, python
@@ -39,16 +39,8 @@ def rows(tmp_path, numbers):
     return tr.FixedLengthRecordDataset(tmp_path / "data", 8 * ROW, dtype="<i8")
 
 
-LOADERS = {
-    "RecordLoader": lambda rows, **options: tr.RecordLoader(
-        tr.IterableRecordDataset(rows, 6), **options
-    ),
-    "map-style": lambda rows, **options: DataLoader(rows, 6, **options),
-    "stream": lambda rows, **options: DataLoader(
-        tr.IterableRecordDataset(rows, 6), None, **options
-    ),
-}
-every_loader = pytest.mark.parametrize("make_loader", LOADERS.values(), ids=LOADERS)
+def make_loader(rows, **options):
+    return tr.RecordLoader(tr.IterableRecordDataset(rows, 6), **options)
 
 
 def awkward_values():
@@ -113,12 +105,11 @@ def test_torchs_own_collation_takes_no_shared_memory_in_a_worker(rows):
     def is_shared(samples):
         return default_collate(samples).is_shared()
 
-    loader = DataLoader(tr.IterableRecordDataset(rows), 60, num_workers=1, collate_fn=is_shared)
-    assert list(loader) == [False, False]
+    stream = tr.IterableRecordDataset(rows, 60, collate_fn=is_shared)
+    assert list(tr.RecordLoader(stream, num_workers=1)) == [False, False]
 
 
-@every_loader
-def test_batches_stay_the_callers_own(make_loader, rows, numbers):
+def test_batches_stay_the_callers_own(rows, numbers):
     loader = make_loader(rows, num_workers=2, persistent_workers=True)
     kept = list(loader)
     for batch in loader:
@@ -135,7 +126,7 @@ def test_batches_of_changing_sizes_never_overwrite_each_other(tmp_path, has_proc
         return torch.full([int(np.random.default_rng(number).lognormal(8, 2))], number)
 
     if not has_proc:
-        monkeypatch.setattr("torchrecords._batching.outbox._FileInProc.of", lambda descriptor: None)
+        monkeypatch.setattr("torchrecords._loading.outbox.lasting_handle", lambda descriptor: None)
     stream = tr.IterableRecordDataset(numbered(tmp_path / "data", 300))
     loader = tr.RecordLoader(stream, num_workers=1, prefetch_factor=8, collate_fn=fill)
     for number, batch in zip(range(300), loader, strict=True):
@@ -151,8 +142,7 @@ def memory_files(process):
 
 
 @needs_memfd
-@every_loader
-def test_a_worker_uses_its_memory_again(make_loader, rows):
+def test_a_worker_uses_its_memory_again(rows):
     before = set(multiprocessing.active_children())
     loader = make_loader(rows, num_workers=1, persistent_workers=True)
     assert [len(list(loader)) for _ in range(3)] == [20] * 3

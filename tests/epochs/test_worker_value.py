@@ -6,7 +6,7 @@ import pickle
 import pytest
 from torch.utils.data import DataLoader, Dataset
 
-from torchrecords._batching.worker_value import WorkerValue
+from torchrecords._epochs.worker_value import WorkerValue
 
 
 class Reporter(Dataset):
@@ -57,6 +57,14 @@ def test_a_copy_is_a_value_of_its_own(copied):
     assert held() == [1, 1]
     twin.set(2)
     assert held() == [1, 2]
+
+
+def test_a_value_may_grow_to_any_size():
+    value = WorkerValue(b"")
+    held = persistent([value])
+    for size in (0, 5000, 5 << 20, 3):
+        value.set(bytes(size))
+        assert held() == [bytes(size)]
 
 
 def test_what_a_worker_sets_stays_there_until_its_parent_sets_another():
