@@ -8,7 +8,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
-from tests.support import everything, ids, noise, numbered, open_numbered
+from tests.support import everything, framed, ids, noise, numbered, open_numbered
 
 DATA = noise(400_000)
 RECORDS = [DATA[at : at + 100] for at in range(0, len(DATA), 100)]
@@ -109,6 +109,18 @@ def test_an_index_beside_the_data_saves_the_scan(http, scans):
     scans.clear()
     assert len(tr.TFRecordDataset(f"{http.url}/records")) == 300
     assert (scans, http.bytes_sent < 30_000) == ([], True)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("damage", [range(5000, 5300), range(1150, 2_000_000, 40_000)])
+def test_skipping_damage_downloads_a_file_about_once(http, damage):
+    data = bytearray(framed(*(b"%0200d" % number for number in range(10_000))))
+    for position in damage:
+        data[position] ^= 0xFF
+    (http.folder / "data").write_bytes(data)
+    dataset = tr.TFRecordDataset(f"{http.url}/data", on_corrupt="skip")
+    assert len(dataset) == 10_000 - len({position // 216 for position in damage})
+    assert (len(http.requests) < 20, http.bytes_sent < 1.1 * len(data)) == (True, True)
 
 
 def test_building_an_index_for_a_web_server_uses_the_cache(http, scans, cache):

@@ -7,7 +7,6 @@ import json
 import os
 import pickle
 import re
-import resource
 import signal
 import subprocess
 import sys
@@ -141,6 +140,34 @@ def test_a_wrong_reply_from_any_store_gives_no_record(store, dataset, start, len
     assert sum(request.startswith("GET") for request in store.requests) == 2
 
 
+def close_delimited(request, body):
+    request.close_connection = True
+    request.reply(200, body, {"Content-Length": None})
+
+
+def chunked(request, body):
+    headers = {"Content-Length": None, "Transfer-Encoding": "chunked"}
+    request.reply(200, b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body), headers)
+
+
+@pytest.mark.parametrize("send", [close_delimited, chunked])
+@pytest.mark.parametrize("wrong", [DATA[:1000], DATA + b"!"], ids=["short", "long"])
+def test_a_whole_file_with_no_stated_length_is_held_to_its_size(http, served, send, wrong):
+    bodies = iter([wrong, DATA])
+    http.fault = on_get(lambda request: send(request, next(bodies, wrong)))
+    assert tr.read_file(f"{http.url}/data") == DATA
+    with pytest.raises(OSError, match="where 400,000 were due"):
+        tr.read_file(f"{http.url}/data")
+
+
+def test_a_whole_file_whose_end_nothing_marks_is_refused(http):
+    http.fault = lambda method, number: lambda request: chunked(request, b"page")
+    assert tr.read_file(f"{http.url}/data") == b"page"
+    http.fault = lambda method, number: lambda request: close_delimited(request, b"page")
+    with pytest.raises(OSError, match="cannot be checked"):
+        tr.read_file(f"{http.url}/data")
+
+
 def test_a_page_sent_in_place_of_a_range_is_an_error(http, served):
     dataset = served()
     http.fault = on_get(lambda request: request.reply(200, b"Log in".ljust(100)))
@@ -263,6 +290,7 @@ def test_a_refusal_is_not_blamed_on_the_connection(store, dataset, status, error
 
 
 def test_a_full_disk_is_not_blamed_on_the_connection(store, dataset, tmp_path):
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     options = {"cache_dir": tmp_path / "copies", "storage_options": store.options}
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))

@@ -77,6 +77,14 @@ def test_a_large_file_comes_whole_from_any_store(cluster):
     assert tr.read_file("cluster://node:9870/large") == data
 
 
+@pytest.mark.parametrize("size", [5, 5 << 20])
+def test_a_short_reply_from_any_store_is_no_file(cluster, monkeypatch, size):
+    cluster.pipe("/whole", bytes(size))
+    monkeypatch.setattr(Cluster, "cat_file", lambda *_, **__: bytes(4))
+    with pytest.raises(OSError, match="6 attempts failed"):
+        tr.read_file("cluster://node:9870/whole")
+
+
 def test_the_403_of_gcsfs_is_a_permission_error(cluster):
     def forbid():
         raise OSError("Forbidden: b/bucket/o/data\nThe caller has no storage.objects.get access.")

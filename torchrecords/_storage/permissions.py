@@ -63,14 +63,7 @@ def _who_may(path: str, others_bit: int) -> Audience:
         return PRIVATE
     if status.st_mode & others_bit:
         return Audience()
-    return PRIVATE if _has_access_list(path) else Audience(_OWNER | _GROUP, status.st_gid)
-
-
-def _has_access_list(path: str) -> bool:
-    """With one, the group's bits are only a limit on its entries."""
-    with suppress(OSError, AttributeError):  # Only Linux has the call.
-        return "system.posix_acl_access" in os.listxattr(path)
-    return False
+    return PRIVATE if _platform.has_access_list(path) else Audience(_OWNER | _GROUP, status.st_gid)
 
 
 def create(path: str, audience: Audience) -> None:
@@ -103,7 +96,7 @@ def keep_mode(path: str, replaced: str, allowed: Audience) -> None:
     """Give a file the mode and group of the one that it replaces, as far as is `allowed`."""
     with suppress(FileNotFoundError):
         status = os.stat(replaced)
-        mode = status.st_mode & (0o707 if _has_access_list(replaced) else 0o777)
+        mode = status.st_mode & (0o707 if _platform.has_access_list(replaced) else 0o777)
         if allowed.group not in (None, status.st_gid):
             allowed = PRIVATE
         give(path, mode & (allowed.mode | 0o111), status.st_gid)

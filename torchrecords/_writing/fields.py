@@ -79,7 +79,8 @@ def encoded(sample: Any) -> tuple[bytes, Fields]:
     if isinstance(sample, bytes):
         return sample, {(): Field("bytes", ())}
     if not isinstance(sample, Mapping):
-        raise _refusal(f"a sample is a {type(sample).__name__}, and only dicts and bytes are saved")
+        kind = "tuple" if isinstance(sample, tuple) else type(sample).__name__
+        raise _refusal(f"a sample is a {kind}, and no dict or bytes")
     stored, fields = {}, {}
     for path, value in _leaves(sample, ()):
         if (name := "/".join(path)) in stored:

@@ -176,7 +176,7 @@ class _Save:
             for path, field in (fields or {}).items():
                 key = "/".join(path)
                 if field.list_kind and key in lengths:
-                    slot = ColumnSlot(files[shard], stored_recipe(key.encode(), True), True)
+                    slot = ColumnSlot(files[shard], stored_recipe(key.encode(), True))
                     slot.save({field.list_kind: lengths[key]}, beside=True)
 
         self._for_each(everything, share_lengths)

@@ -22,7 +22,7 @@ def decoder_for(fields: Fields | None, view: View, epoch: int) -> Decoder:
     features = {}
     for path, field in fields.items():
         how = layout.get("/".join(path))
-        may_vary = bool(how and how.varies and not getattr(how, "stacks_if_even", False))
+        may_vary = bool(how and how.varies and not how.stacks_if_even)
         features[path] = field.feature(may_vary, how.pad if how else None)
     return _NestedDecoder(features)
 

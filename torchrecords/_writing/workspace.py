@@ -9,7 +9,6 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +20,13 @@ from .._storage import (
     Audience,
     Location,
     exists,
+    made_once,
     move,
     open_file,
     publishing,
     read_whole,
     remove,
     remove_quietly,
-    run_all,
 )
 from .draft import Draft
 from .fields import Field, Fields
@@ -60,13 +59,16 @@ class Workspace:
 
     def begin(self, plan: str, shards: int, resume: bool) -> None:
         """Forget an earlier save's shards, unless this one resumes it."""
-        earlier = self.read("plan")
-        if not resume or earlier != {"plan": plan, "shards": shards}:
-            count = earlier["shards"] if earlier else 0
-            receipts = (self.part(shard, "receipt") for shard in range(count))
-            run_all([partial(remove, receipt) for receipt in receipts], self.folder.remote)
-            self.tidy(count)
-            self.write("plan", {"plan": plan, "shards": shards})
+        earlier = self.read("plan") or {"plan": None, "shards": 0}
+        if not resume or earlier["plan"] != plan:
+            # One write voids all the receipts, so no kill can leave some of them in force.
+            self.write("plan", {"plan": plan, "shards": shards, "attempt": os.urandom(8).hex()})
+            self.tidy(earlier["shards"], (*_PARTS, "receipt"))
+
+    @made_once
+    def _attempt(self) -> str:
+        """The receipts that count have this. It is read once `begin` has run on some rank."""
+        return str((self.read("plan") or {}).get("attempt"))
 
     def new_draft(self, shard: int, compression: str, audience: Audience) -> Draft:
         target, name = self.part(shard, "data"), f".{shard:05d}"
@@ -87,11 +89,12 @@ class Workspace:
         move(draft.index, self.part(shard, "index"))
         move(draft.data, data := self.part(shard, "data"))
         listed = None if fields is None else [[path, *field] for path, field in fields.items()]
-        note = {"fingerprint": draft.fingerprint, "fields": listed}
+        note = {"attempt": self._attempt, "fingerprint": draft.fingerprint, "fields": listed}
         self.write(f"{shard:05d}.receipt", note, [data])
 
     def receipt(self, shard: int) -> Receipt | None:
-        if not (note := self.read(f"{shard:05d}.receipt")):
+        note = self.read(f"{shard:05d}.receipt")
+        if not note or note["attempt"] != self._attempt:
             return None
         if note["fields"] is None:
             return Receipt(note["fingerprint"], None)
@@ -119,5 +122,5 @@ class Workspace:
             return self.part(shard, kind) if exists(self.part(shard, kind)) else None
         return None
 
-    def tidy(self, shards: int) -> None:
-        remove_quietly([self.part(shard, kind) for kind in _PARTS for shard in range(shards)])
+    def tidy(self, shards: int, kinds: Sequence[str] = _PARTS) -> None:
+        remove_quietly([self.part(shard, kind) for kind in kinds for shard in range(shards)])

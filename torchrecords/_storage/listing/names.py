@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable
 
 from ..._errors import printable
+from ..._platform import with_forward_slashes
 from ..location import is_url, public_name, split_url
 
 _MOST_NAMED = 20
@@ -12,7 +13,7 @@ _MOST_NAMED = 20
 def plain_path(path: str) -> str:
     """A path with forward slashes, or a URL without its query and the other links of its chain."""
     if not is_url(path):
-        return path.replace(os.sep, "/")
+        return with_forward_slashes(path)
     url = split_url(path)
     if not url.is_web:  # Only there does a question mark start a query.
         url = split_url(path, query=False)

@@ -9,6 +9,7 @@ import os
 from fnmatch import fnmatch, fnmatchcase
 from urllib.parse import unquote
 
+from ..._platform import absolute_path, glob_paths
 from ..location import Location, Status, StorageOptions, is_url, split_url
 from ..remote import describe, fetch, store_of
 from .names import name_of, plain_path
@@ -19,6 +20,7 @@ Found = tuple[list[str], list[str]]
 
 class LocalTree:
     def kind(self, path: str) -> str | None:
+        path = absolute_path(path)
         return "directory" if os.path.isdir(path) else "file" if os.path.exists(path) else None
 
     def inside(self, folder: str, nested: bool) -> Found:
@@ -29,8 +31,8 @@ class LocalTree:
         _require_searchable(pattern)
         star = "*" if any_ending and not pattern.endswith(("*", "/", os.sep)) else ""
         found: Found = [], []
-        for path in glob.glob(pattern + star, recursive=True):
-            found[os.path.isdir(path)].append(path)
+        for path in glob_paths(pattern + star):
+            found[os.path.isdir(absolute_path(path))].append(path)
         return found
 
     def name_matches(self, path: str, pattern: str) -> bool:
@@ -40,8 +42,8 @@ class LocalTree:
 def _require_searchable(pattern: str) -> None:
     """`glob` passes over a folder that it may not read."""
     folders = pattern if os.path.basename(pattern) == "**" else os.path.dirname(pattern)
-    for folder in glob.glob(os.path.join(folders, ""), recursive=True):
-        if not os.access(folder, os.R_OK | os.X_OK) and "lost+found" not in folder:
+    for folder in glob_paths(os.path.join(folders, "")):
+        if not os.access(absolute_path(folder), os.R_OK | os.X_OK) and "lost+found" not in folder:
             problem = "Cannot search this folder. Get access to it, or use a glob that avoids it"
             raise PermissionError(errno.EACCES, problem, folder)
 
