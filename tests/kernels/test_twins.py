@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import zlib
 
 import numpy as np
@@ -120,6 +121,9 @@ def test_ranges_land_at_their_targets(kernels, count, cached, mapped, tmp_path):
     kernels.copy_ranges(sources, which, starts, sizes, targets, copied)
     assert read.tobytes() == copied.tobytes() == b"".join(expected[i] for i in order)
     assert kernels.split_bytes(copied, targets, sizes) == expected
+    if sys.platform == "win32":  # It lets nobody truncate a file that is mapped.
+        arguments = arguments[:6]
+        del first, second, mappings
     if count > 1:
         os.truncate(tmp_path / "1", 100)
         assert kernels.read_ranges(*arguments) == (1, 0)

@@ -14,6 +14,7 @@ else:
 # Files
 absolute_path = _system.absolute_path
 with_forward_slashes = _system.with_forward_slashes
+real_path = _system.real_path
 legal_name = _system.legal_name
 glob_paths = _system.glob_paths
 open_for_reading = _system.open_for_reading

@@ -28,6 +28,11 @@ def with_forward_slashes(path: str) -> str:
     return path
 
 
+def real_path(path: str) -> str:
+    """`absolute_path`, with every link resolved."""
+    return os.path.realpath(path)
+
+
 def legal_name(name: str) -> str:
     """The name of a file in a store, with `_` for each character that a local name cannot have."""
     return name

@@ -94,6 +94,13 @@ def with_forward_slashes(path: str) -> str:
     return _without_prefix(path).replace("\\", "/")
 
 
+def real_path(path: str) -> str:
+    path = absolute_path(path)
+    with suppress(OSError):  # Not every file system's driver can say where a file is.
+        return absolute_path(os.path.realpath(path))
+    return path
+
+
 def legal_name(name: str) -> str:
     return _ILLEGAL.sub("_", name)
 
