@@ -26,7 +26,7 @@ LAYERS = [
     {"_codecs"},
     {"_storage"},
     {"_order"},
-    {"_kernels", "_errors", "_arguments"},
+    {"_kernels", "_errors", "_arguments", "_timing"},
     {"_platform"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

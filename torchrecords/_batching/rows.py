@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from .._errors import RowError
-from .._schemas.columns import interleave, resolved
+from .._schemas.columns import has_deferred, interleave, resolved
+from .._timing import COLLATING, DECODING, stage
 from .._views.rows import Batches, Bucket, Columns, Joined, Pending, Rows, are_alike
 from .buckets import padded_columns, padded_samples
 from .by_keys import carried_layout, collate_by_keys
@@ -42,7 +43,8 @@ def decoded(rows: Any) -> Any:
     if isinstance(rows, Batches):
         return Batches([replace(own, records=decoded(own.records)) for own in rows.buckets])
     try:
-        return Columns(resolved(rows.column), rows.view, rows.keys)
+        with stage(DECODING if has_deferred(rows.column) else COLLATING):
+            return Columns(resolved(rows.column), rows.view, rows.keys)
     except RowError as error:
         raise rows.located(error) from None
 

@@ -15,6 +15,7 @@ from .._errors import RowError, printable
 from .._kernels.arrays import Ints
 from .._schemas.columns import Column
 from .._schemas.paths import find, leaves, length_of, name_of
+from .._timing import stage
 from .._views.keys import Keys
 from .._views.labelled import unfit_for_label
 from .._views.mapped import PythonValues
@@ -113,11 +114,13 @@ class Map(SampleStep):
         return layout
 
     def prepared(self, rows: Pending) -> Apply:
-        layout, unseen = declared_layout(rows), set(self.pads)
+        layout, unseen, timed = declared_layout(rows), set(self.pads), self._timed()
         generators = None if self.seed is None else _generators(self.seed, rows.keys)
 
         def apply(sample: Any, row: int) -> Any:
-            result = self.function(sample, generators[row]) if generators else self.function(sample)
+            arguments = (sample, generators[row]) if generators else (sample,)
+            with timed:
+                result = self.function(*arguments)
             if result is None:
                 return LEFT_OUT
             if unseen:
@@ -126,6 +129,10 @@ class Map(SampleStep):
             return carrying(result, layout, rows.locator(row))
 
         return apply
+
+    def _timed(self) -> stage:
+        function = getattr(self.function, "func", self.function)  # That of a partial.
+        return stage(getattr(function, "__name__", type(function).__name__))
 
 
 def _generators(seed: int, keys: Keys) -> list[np.random.Generator]:
@@ -147,13 +154,14 @@ class Transform(Map):
     """A map that declares no padding. So a value that it replaces is stacked, if it can be."""
 
     def prepared(self, rows: Pending) -> Apply:
-        declared = declared_layout(rows)
+        declared, timed = declared_layout(rows), self._timed()
         replaced = {name: how._replace(stacks_if_even=True) for name, how in declared.items()}
 
         def apply(sample: Any, row: int) -> Any:
             pairs = leaves(sample) if declared else ()
             given = {id(v): (v, how) for path, v in pairs if (how := declared.get(name_of(path)))}
-            result = self.function(sample)
+            with timed:
+                result = self.function(sample)
             if result is None:
                 return LEFT_OUT
             if isinstance(result, Mapping) and type(result) not in (dict, Sample):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._kernels.arrays import view_of
 from .._kernels.inflater import MID_BLOCK, STREAM_END, BlockInflater
 from .._storage.base import Storage
+from .._timing import READING, stage
 from .compression import Codec, Deflate, Sequential
 from .streams import Input
 
@@ -100,7 +101,8 @@ class Cursor:
     def _fetch(self) -> None:
         longest = _LONGEST_FETCH if self._file.remote else 2 * _FEED
         size = min(max(self.expected_end - self.stored, _FEED), longest, self.end - self.stored)
-        self._input = memoryview(self._file.read(self.stored, size))
+        with stage(READING):
+            self._input = memoryview(self._file.read(self.stored, size))
 
     def _resume(self, start: Checkpoint) -> BlockInflater:
         inflater = BlockInflater(-15, start.history)

@@ -12,6 +12,7 @@ from .._errors import CorruptRecordError
 from .._kernels.arrays import Array, Bytes, Ints
 from .._kernels.crc import crc32c
 from .._storage.base import Job, Ranges, Storage
+from .._timing import DECOMPRESSING, stage
 from .checkpoints import PAGE
 from .compression import Codec, Sequential
 from .cursor import AnyCursor, Checkpoint, open_cursor
@@ -94,13 +95,15 @@ class Inflated(Storage):
         return skipped
 
     def read(self, offset: int, size: int) -> bytes:
-        return b"".join(self._pieces(offset, min(offset + size, self.size)))
+        with stage(DECOMPRESSING):
+            return b"".join(self._pieces(offset, min(offset + size, self.size)))
 
     def read_into(self, offset: int, out: Bytes) -> None:
         view, at = out.data, 0
-        for piece in self._pieces(offset, offset + len(out)):
-            view[at : at + len(piece)] = piece
-            at += len(piece)
+        with stage(DECOMPRESSING):
+            for piece in self._pieces(offset, offset + len(out)):
+                view[at : at + len(piece)] = piece
+                at += len(piece)
         assert at == len(out)
 
     def _pieces(self, offset: int, end: int) -> Iterator[memoryview]:

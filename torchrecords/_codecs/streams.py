@@ -11,6 +11,7 @@ from typing import Any
 from .._kernels.arrays import Buffer, Bytes
 from .._kernels.frames import FRAMING, MAX_RECORD
 from .._storage.base import Storage
+from .._timing import READING, stage
 from .blocks import LARGEST_WINDOW, library, lz4_block, snappy_block
 
 _FEED, _PIECE = 64 << 10, 256 << 10
@@ -38,7 +39,8 @@ class Input:
             raise EOFError
         at = self.offset - self._held_from
         if not 0 <= at <= len(self._held) - size:
-            self._held = memoryview(self._file.read(self.offset, max(size, self._fetch)))
+            with stage(READING):
+                self._held = memoryview(self._file.read(self.offset, max(size, self._fetch)))
             self._held_from, at = self.offset, 0
             if self._file.remote:
                 self._fetch = min(4 * self._fetch, _LONGEST_REMOTE_FETCH)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._errors import RowError
 from .._kernels.arrays import Allocator, Buffer, Ints, distinct, new_buffer, offsets_of, runs_of
+from .._timing import DECOMPRESSING, stage
 from .base import Container
 from .contents import OpenFile
 from .decoded import Waste, decoded_chunks
@@ -130,6 +131,7 @@ class ChunkReading:
     def _decode(self, files: Sequence[OpenFile], request: Request, places: ChunkPlaces) -> Records:
         """All the records of the chunks that a request touches. `places` are in the order asked."""
         stored = read_extents(self._container, files, request, new_buffer)
-        chunks = Chunks.unwrap(stored, places.offsets, self._verify)
-        chunks.require_as_listed(places.counts, places.decoded_sizes)
-        return chunks.records()
+        with stage(DECOMPRESSING):
+            chunks = Chunks.unwrap(stored, places.offsets, self._verify)
+            chunks.require_as_listed(places.counts, places.decoded_sizes)
+            return chunks.records()

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._datasets.advice import reader_that_advises
 from .._kernels.arrays import Bytes, Ints, new_buffer
+from .._timing import COLLATING, PLANNING, stage
 from .._views.mapped import has_map
-from .._views.protocol import Keys, View, descendants
+from .._views.protocol import Keys, View
 from .._views.rows import Rows
-from .._views.stored import Stored
+from .._views.stored import is_stored, stored_views
 from .._views.walk import Loadable, build
 from .readahead import Pool
 from .window_buffer import WindowBuffer
@@ -34,7 +35,7 @@ class _TooLargeError(Exception):
 class Fetcher:
     def __init__(self, view: View, epoch: int, batch: int, pool: Pool) -> None:
         self._view, self._epoch, self._batch, self._pool = view, epoch, batch, pool
-        leaves = [inner for inner in descendants(view) if isinstance(inner, Stored)]
+        leaves = stored_views(view)
         budget = min(_MOST_BYTES, _BYTES + _BYTES_FOR_EACH_SOURCE * (len(leaves) - 1))
         self._budget = budget * min(1, _THREADS_AT_FULL_SIZE / max(1, pool.size))
         has_runs = all(leaf.source.cost.has_runs for leaf in leaves)
@@ -63,7 +64,8 @@ class Fetcher:
                 yield result
 
     def _fetch(self, which: Callable[[], Ints], window: WindowBuffer | None) -> Rows | list[Job]:
-        numbers, used = which(), 0
+        with stage(PLANNING):
+            numbers, used = which(), 0
 
         def charge(size: int) -> None:
             nonlocal used
@@ -76,14 +78,15 @@ class Fetcher:
             return new_buffer(size)
 
         def read(view: Loadable, keys: Keys) -> Rows | None:
-            if isinstance(view, Stored):
+            if is_stored(view):
                 charge(view.decoder.default_bytes() * len(keys))
             rows = window.read(view, keys, charge) if window else None
             return from_files(view, keys) if rows is None else rows
 
         from_files = reader_that_advises(self._view, allocate)
         try:
-            rows = build(self._view, Keys.of(numbers, self._epoch), read)
+            with stage(COLLATING):
+                rows = build(self._view, Keys.of(numbers, self._epoch), read)
         except _TooLargeError:
             self._sample_bytes = used / len(numbers)
             return [self.job(piece.copy, window) for piece in self._pieces(numbers, used)]

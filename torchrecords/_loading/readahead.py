@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from .._timing import carried, result_of
+
 _T = TypeVar("_T")
 
 _PATIENCE = 1.0  # Seconds that closing waits for a job, which may be reading from a stalled server.
@@ -42,7 +44,7 @@ class Pool:
         """With no threads, the job is done before this returns."""
         future: Future[_T] = Future()
         if self._threads and not self._closed:
-            self._jobs.put((future, job, user_code))
+            self._jobs.put((future, carried(job), user_code))
             if self._closed:  # The threads may have just left, and another pool's may wait for it.
                 future.cancel()
         else:
@@ -61,9 +63,9 @@ class Pool:
             pending.append(future)
             del future
             if len(pending) > depth:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
 
     def _submitted(
         self, jobs: Iterable[Callable[[], _T]], user_code: bool

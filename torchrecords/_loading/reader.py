@@ -9,11 +9,13 @@ from typing import TypeVar
 
 from .._kernels.arrays import Ints
 from .._order.plan import Plan
+from .._timing import PLANNING, stage
 from .._views.protocol import View
 from .._views.rows import Rows
 from .fetching import Fetcher, Job
 from .readahead import Pool, Pools
-from .window_buffer import Contents, WindowBuffer, within_bytes
+from .window_buffer import WindowBuffer
+from .window_contents import Contents, within_bytes
 
 _T = TypeVar("_T")
 
@@ -117,6 +119,10 @@ class Reader:
 
 
 def _one_ahead(items: Iterator[_T], pool: Pool) -> Iterator[_T]:
-    """The pool's one thread makes the next item while this one is in use."""
-    made = pool.in_order(repeat(partial(next, items, None)), depth=1)
-    return iter(made.__next__, None)
+    """The pool's one thread plans the next item while this one is in use."""
+
+    def plan_next() -> _T | None:
+        with stage(PLANNING):
+            return next(items, None)
+
+    return iter(pool.in_order(repeat(plan_next), depth=1).__next__, None)

@@ -14,6 +14,9 @@ from .._views.stored import stored_views
 
 _DEFAULT_WINDOW, _LARGEST_DEFAULT_WINDOW = 64 << 20, 1 << 30
 _GRAINS_IN_A_WINDOW = 16 * GRAINS_IN_A_BLOCK
+# Row groups are held decoded, and reach 100 MB. A block can be one of them, as no block cuts one.
+_ROW_GROUPS_IN_A_WINDOW, _LARGEST_DECODED_WINDOW = 16, 512 << 20
+_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 32
 # Past these, a disk spends its time on seeking: more data than a few windows, in small records.
 _LARGE_DATA, _SMALL_RECORD = 256 << 20, 32 << 10
 _FEWEST_RECORDS_TO_MIX = 16
@@ -33,18 +36,32 @@ def suitable_shuffle(view: View) -> str:
 
 def default_window_bytes(view: View) -> int:
     cost = view.cost()
-    fitting = int(_GRAINS_IN_A_WINDOW * cost.grain * cost.growth)
+    grains = _ROW_GROUPS_IN_A_WINDOW if _is_in_row_groups(view) else _GRAINS_IN_A_WINDOW
+    largest = _LARGEST_DECODED_WINDOW if _is_decoded(view) else _LARGEST_DEFAULT_WINDOW
+    fitting = int(grains * cost.grain * cost.growth)
     is_mixed = any(inner.draws() for inner in descendants(view))
     if is_mixed and cost.wants_windows:  # Room for a whole block of each source.
         fitting = max(fitting, len(stored_views(view)) * BLOCK_BYTES)
-    return max(_DEFAULT_WINDOW, min(fitting, _LARGEST_DEFAULT_WINDOW))
+    return max(_DEFAULT_WINDOW, min(fitting, largest))
+
+
+def _is_decoded(view: View) -> bool:
+    return any(stored.source.cost.decoded for stored in stored_views(view))
+
+
+def _is_in_row_groups(view: View) -> bool:
+    return _is_decoded(view) and view.edges() is not None
 
 
 def geometry_of(view: View, window_bytes: int) -> Geometry:
     cost = view.cost()
-    return Geometry.fitting(
+    geometry = Geometry.fitting(
         window_bytes, cost.sample_bytes, cost.compressed, cost.remote, cost.grain, cost.growth
     )
+    if not _is_in_row_groups(view):
+        return geometry
+    block = max(geometry.window // _MOST_BLOCKS, int(cost.grain / max(1, cost.sample_bytes)))
+    return geometry._replace(block=max(1, min(block, geometry.window // _FEWEST_BLOCKS)))
 
 
 def window_layout(size: int, geometry: Geometry, lanes: int | None, ranks: int) -> Layout:

@@ -1,11 +1,6 @@
 """A window's records in memory: raw, or parsed where many samples are cut from each."""
 
-import math
-import threading
-import weakref
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -13,77 +8,21 @@ import numpy as np
 
 from .._containers.records import Records
 from .._kernels import search_sorted
-from .._kernels.arrays import Buffer, Bytes, Ints, distinct, new_buffer, offsets_of
-from .._order.geometry import Window
+from .._kernels.arrays import Buffer, Ints, offsets_of
 from .._schemas.columns import concatenate
-from .._views.protocol import Keys, View
+from .._timing import PARSING, result_of, stage
+from .._views.protocol import Keys
 from .._views.reused import Parsed, Reused
 from .._views.rows import Joined, Rows, are_alike
-from .._views.stored import Stored
-from .._views.walk import Loadable, build, needs
+from .._views.stored import Stored, is_stored
+from .._views.walk import Loadable, build
 from .readahead import Pool
+from .slab import Slab
+from .window_contents import TABLE_BYTES, Contents
 
 _PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
 _LARGE_PART_BYTES = 16 << 20
-_LARGEST_SPARE = 128 << 20
-_TABLE_BYTES = 16  # For each record: its start and its size.
 _START_BITS = 40  # Those above them say which buffer a start is in.
-
-# The blocks of the last two windows. Fresh memory has to be faulted in and zeroed, which in a
-# virtual machine can take as long as reading and parsing what goes into it.
-_spares: deque[Bytes] = deque(maxlen=2)
-
-
-class Contents:
-    """What must be held to deliver some samples, and how many bytes that is as stored."""
-
-    def __init__(self, view: View, window: Window, epoch: int) -> None:
-        self.samples, self.places = window.samples, window.places
-        wanted: dict[Loadable, list[Ints]] = defaultdict(list)
-        for inner, numbers in needs(view, Keys.of(window.ascending, epoch)):
-            if len(numbers) and (isinstance(inner, Reused) or inner.source.cost.has_runs):
-                wanted[inner].append(numbers)
-        self.numbers = {inner: _union(parts) for inner, parts in wanted.items()}
-        self.sizes = {inner: _sizes(inner, numbers) for inner, numbers in self.numbers.items()}
-        self.size = sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in self.sizes.values())
-
-
-def _union(parts: list[Ints]) -> Ints:
-    numbers = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return numbers if (numbers[1:] > numbers[:-1]).all() else distinct(numbers)
-
-
-def _sizes(view: Loadable, numbers: Ints) -> Ints:
-    if isinstance(view, Stored):
-        return view.source.sizes(numbers)
-    beneath = needs(view.children[0], Keys.of(numbers))
-    total = sum(int(_sizes(inner, own).sum()) for inner, own in beneath)
-    return np.full(len(numbers), total // len(numbers))
-
-
-def within_bytes(view: View, window: Window, epoch: int, window_bytes: int) -> Iterator[Contents]:
-    """Windows are planned by the mean record. One of much larger records is held in pieces."""
-    cost = view.cost()
-    # Where samples share records, a window also holds the rest of those that its blocks cut.
-    limit = 2 * window_bytes + 4 * cost.grain if cost.grain else 1.25 * window_bytes
-
-    def pieces(whole: Contents) -> Iterator[Contents]:
-        count = min(math.ceil(whole.size / window_bytes), len(whole.samples))
-        if whole.size > limit and count > 1:
-            cuts = np.linspace(0, len(whole.samples), count + 1).astype(int).tolist()
-            windows = (_between(whole, slice(*pair)) for pair in pairwise(cuts))
-            parts = [Contents(view, part, epoch) for part in windows]
-            if not cost.grain or sum(part.size for part in parts) < 2 * whole.size:
-                for part in parts:
-                    yield from pieces(part)
-                return
-        yield whole
-
-    return pieces(Contents(view, window, epoch))
-
-
-def _between(whole: Contents, rows: slice) -> Window:
-    return Window.of(whole.samples[rows], None if whole.places is None else whole.places[rows])
 
 
 class WindowBuffer:
@@ -91,15 +30,15 @@ class WindowBuffer:
 
     def __init__(self, contents: Contents, pool: Pool) -> None:
         self.samples, self.places = contents.samples, contents.places
-        stored = [view for view in contents.sizes if isinstance(view, Stored)]
+        stored = [view for view in contents.sizes if is_stored(view)]
         raw = [contents.sizes[view] for view in stored if not view.source.cost.decoded]
-        slab = _Slab(sum(int(own.sum()) + _TABLE_BYTES * len(own) for own in raw))
+        slab = Slab(sum(int(own.sum()) + TABLE_BYTES * len(own) for own in raw))
         self._held: dict[Loadable, _Raw | _Decoded | _Columns] = {}
         for view, numbers in contents.numbers.items():
             parts = _parts(view, numbers, contents.sizes[view])
-            if isinstance(view, Stored) and view.source.cost.decoded:
+            if is_stored(view) and view.source.cost.decoded:
                 self._held[view] = _Decoded(view, numbers, parts, pool)
-            elif isinstance(view, Stored):
+            elif is_stored(view):
                 self._held[view] = _Raw(view, numbers, parts, slab, pool)
             else:
                 self._held[view] = _Columns(view, numbers, parts, pool)
@@ -111,7 +50,7 @@ class WindowBuffer:
 
     def wait(self) -> None:
         for load in self._loads:
-            load.result()
+            result_of(load)
 
     def read(self, view: Loadable, keys: Keys, charge: Callable[[int], None]) -> Rows | None:
         """None for what is not held. `charge` is told how many bytes are about to be decoded."""
@@ -141,7 +80,7 @@ def _run_starts(numbers: Ints) -> Ints:
 
 
 def _part_bytes(view: Loadable, sizes: Ints) -> int:
-    if isinstance(view, Stored):
+    if is_stored(view):
         # A remote part's requests run side by side anyway. More parts only compete for the GIL.
         return _LARGE_PART_BYTES if view.cost().remote else _PART_BYTES
     # Parsing a part has a fixed cost of about a millisecond, which an episode or two do not repay.
@@ -162,10 +101,10 @@ def _parts(view: Loadable, numbers: Ints, sizes: Ints) -> list[slice]:
 
 class _Raw:
     def __init__(
-        self, view: Stored, numbers: Ints, parts: list[slice], slab: "_Slab", pool: Pool
+        self, view: Stored, numbers: Ints, parts: list[slice], slab: Slab, pool: Pool
     ) -> None:
         self._view = view
-        self._table = slab.allocate(_TABLE_BYTES * len(numbers)).view(np.int64).reshape(-1, 2)
+        self._table = slab.allocate(TABLE_BYTES * len(numbers)).view(np.int64).reshape(-1, 2)
         self._slab = slab
         self._elsewhere: dict[int, Buffer] = {}  # The buffers that a source made itself, by part.
         self.loads = [
@@ -174,7 +113,7 @@ class _Raw:
         ]
 
     def _load(self, part: int, numbers: Ints, rows: Ints) -> None:
-        records = self._view.source.read(numbers, self._slab.allocate)
+        records = self._view.records(numbers, self._slab.allocate)
         offset = self._slab.offset_of(records.buffer)
         if offset is None:
             self._elsewhere[part], offset = records.buffer, part << _START_BITS
@@ -196,17 +135,17 @@ class _Decoded:
 
     def __init__(self, view: Stored, numbers: Ints, parts: list[slice], pool: Pool) -> None:
         self._view = view
-        loads = [pool.submit(partial(view.source.read, numbers[part]), True) for part in parts]
+        loads = [pool.submit(partial(view.records, numbers[part]), True) for part in parts]
 
         def join() -> Callable[[Ints], Records]:
-            pieces = [load.result() for load in loads]
+            pieces = [result_of(load) for load in loads]
             loads.clear()
             return view.source.pool(pieces)
 
         self.loads = [pool.submit(join)]
 
     def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
-        records = self.loads[0].result()(rows)
+        records = result_of(self.loads[0])(rows)
         charge(int(records.sizes.sum()))
         return self._view.decode(records, keys)
 
@@ -214,10 +153,15 @@ class _Decoded:
 class _Columns:
     def __init__(self, view: Reused, numbers: Ints, parts: list[slice], pool: Pool) -> None:
         self._view = view
-        loads = [pool.submit(partial(build, view, Keys.of(numbers[part])), True) for part in parts]
+
+        def parse(part: slice) -> Rows:
+            with stage(PARSING):
+                return build(view, Keys.of(numbers[part]))
+
+        loads = [pool.submit(partial(parse, part), user_code=True) for part in parts]
 
         def join() -> object:
-            pieces = [load.result() for load in loads]
+            pieces = [result_of(load) for load in loads]
             loads.clear()
             columns = [piece.column for piece in pieces if isinstance(piece, Parsed)]
             if are_alike(columns):
@@ -227,37 +171,4 @@ class _Columns:
         self.loads = [pool.submit(join)]
 
     def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
-        return Parsed(self.loads[0].result(), rows, self._view, keys)
-
-
-def _lend(size: int) -> Bytes:
-    """At least `size` bytes, which become a spare once no view of them is left."""
-    block = new_buffer(0)
-    with suppress(IndexError):
-        block = _spares.pop()
-    if len(block) < size:
-        block = new_buffer(int(1.1 * size))  # Windows vary a little.
-    loan = np.frombuffer(block.data, np.uint8)
-    if len(block) <= _LARGEST_SPARE:
-        weakref.finalize(loan, _spares.append, block).atexit = False
-    return loan
-
-
-class _Slab:
-    """One block for all of a window's parts. Separate ones would linger in their threads' heaps."""
-
-    def __init__(self, size: int) -> None:
-        self.memory = _lend(size + size // 64) if size else new_buffer(0)
-        self._free, self._lock = self.memory, threading.Lock()
-
-    def offset_of(self, buffer: Bytes) -> int | None:
-        """Where a buffer starts in `memory`, if it lies there."""
-        offset: int = buffer.ctypes.data - self.memory.ctypes.data
-        return offset if 0 <= offset < len(self.memory) else None
-
-    def allocate(self, size: int) -> Bytes:
-        with self._lock:
-            if size > len(self._free):
-                return new_buffer(size)
-            taken, self._free = self._free[:size], self._free[size + -size % 8 :]
-            return taken
+        return Parsed(result_of(self.loads[0]), rows, self._view, keys)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from .._batching.generators import global_states
 from .._batching.rows import decoded
+from .._timing import COLLATING, stage
 from .._views.rows import Rows
 from .readahead import Pool
 
@@ -41,7 +42,8 @@ def _outcome(finish: Finish[_T], rows: Rows) -> tuple[list[_T], Exception | None
     """The items before any failure, and that failure."""
     items: list[_T] = []
     try:
-        items.extend(finish(rows))
+        with stage(COLLATING):
+            items.extend(finish(rows))
     except Exception as error:
         return items, error
     return items, None

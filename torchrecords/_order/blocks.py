@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from .._kernels.arrays import Ints, Words, offsets_of
+from .._kernels.arrays import Ints, Words, offsets_of, spread
 from .permutation import shuffled
+
+_LONGEST_UNIT = 3  # In blocks. A longer one is cut, or a huge sorted one would stay nearly sorted.
 
 
 def in_even_blocks(slots: Ints, sizes: Ints, blocks: Ints, keys: Words) -> Ints:
@@ -44,6 +46,10 @@ class AlignedBlocks:
 
     def __init__(self, edges: Ints, block: int, key: Words) -> None:
         """`edges` has each unit's first sample, and then the number of samples."""
+        sizes = np.diff(edges)
+        counts = np.where(sizes > _LONGEST_UNIT * block, sizes // block, 1)
+        within = spread(np.zeros_like(counts), counts) * np.repeat(sizes // counts, counts)
+        edges = np.append(np.repeat(edges[:-1], counts) + within, edges[-1])
         is_first = np.diff(edges[:-1] // block, prepend=-1) > 0
         firsts = edges[:-1][is_first]
         order = shuffled(np.arange(len(firsts)), np.array([len(firsts)]), key)

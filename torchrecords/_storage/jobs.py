@@ -8,6 +8,8 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import TypeVar
 
+from .._timing import carried
+
 _T = TypeVar("_T")
 
 _REQUESTS_AT_ONCE = 32
@@ -42,7 +44,7 @@ def run_on_threads(
     """
     if min(threads, len(jobs)) < 2:
         return [job() for job in jobs]
-    waiting = deque(enumerate(jobs))
+    waiting = deque(enumerate(map(carried, jobs)))
     results: dict[int, _T] = {}
     errors: dict[int, BaseException] = {}
     finished: SimpleQueue[None] = SimpleQueue()

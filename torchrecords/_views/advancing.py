@@ -10,6 +10,7 @@ from .._order.draws import Draws
 from .advancing_order1 import AdvancingMixtureInOrder1
 from .mixed import Mixture, Recipe
 from .protocol import Cost, Keys, View, digest
+from .stored import stored_views
 
 # A source is read in blocks of this many stored bytes. One that fits between two checkpoints of a
 # compressed file is read whole anyway, so it is shuffled throughout.
@@ -17,6 +18,7 @@ BLOCK_BYTES = 2 << 20
 _SMALL_SOURCE = 512 << 10
 _GRAINS_IN_A_BLOCK = 8  # Windows cut blocks again, and what any cut goes through is read twice.
 _BLOCKS_IN_A_SHORT_EPOCH = 32
+_LARGEST_DECODED_BLOCK = 128 << 20  # Row groups are large, and a window has to hold several blocks.
 
 
 class AdvancingMixture(Mixture):
@@ -59,7 +61,10 @@ def _block_of(source: View, draws_in_an_epoch: float) -> int:
     cost = source.cost()
     if cost.sample_bytes * len(source) <= _SMALL_SOURCE:
         return 1
-    block = max(BLOCK_BYTES, _GRAINS_IN_A_BLOCK * cost.grain) / cost.sample_bytes
+    in_grains = _GRAINS_IN_A_BLOCK * cost.grain
+    if any(stored.source.cost.decoded for stored in stored_views(source)):
+        in_grains = min(in_grains, _LARGEST_DECODED_BLOCK)
+    block = max(BLOCK_BYTES, in_grains) / cost.sample_bytes
     if draws_in_an_epoch < len(source) / 2:  # The source may be sorted.
         block = min(block, draws_in_an_epoch / _BLOCKS_IN_A_SHORT_EPOCH)
     return max(1, min(int(block), len(source)))

@@ -17,6 +17,7 @@ from .._schemas.lookup import Lookup, Query
 from .._schemas.paths import is_under, leaves, name_of
 from .._schemas.stored_columns import in_pieces
 from .._storage.once import made_once
+from .._timing import PARSING, READING, stage
 from .protocol import Cost, Keys, Renumbering, Route, Settings, View, descendants, digest
 from .rows import Columns, Rows
 
@@ -58,12 +59,17 @@ class Stored(Renumbering):
         return self.locate(int(keys.numbers[row]))
 
     def read(self, keys: Keys, allocate: Allocator = new_buffer) -> Columns:
-        return self.decode(self.source.read(keys.numbers, allocate), keys)
+        return self.decode(self.records(keys.numbers, allocate), keys)
+
+    def records(self, numbers: Ints, allocate: Allocator = new_buffer) -> Records:
+        with stage(READING):
+            return self.source.read(numbers, allocate)
 
     def decode(self, records: Records, keys: Keys) -> Columns:
         _keep_batch_memory()
         try:
-            return Columns(self.decoder(records), self, keys)
+            with stage(PARSING):
+                return Columns(self.decoder(records), self, keys)
         except RowError as error:
             raise error.placed(self.locate(int(keys.numbers[error.row]))) from None
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..._kernels.arrays import Allocator, Ints, runs_of
+from ..._timing import DECOMPRESSING, stage
 from ..base import Container, ReadCost
 from ..contents import Contents, OpenFile, Opening
 from ..decoded import Waste
@@ -89,7 +90,8 @@ class ParquetContainer(Container):
         allocate(
             int(sizes.sum())
         )  # pyarrow has memory of its own, but a stream may refuse so much.
-        return Reading(self.keys, self.verify, self.waste).records(files, request, sizes)
+        with stage(DECOMPRESSING):
+            return Reading(self.keys, self.verify, self.waste).records(files, request, sizes)
 
     def pool(self, parts: list[Records]) -> Callable[[Ints], Records]:
         from .tables import pooled

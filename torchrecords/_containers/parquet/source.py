@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._kernels.arrays import Ints, offsets_of
 from ..._storage import Ranges, Storage, gather
+from ..._timing import READING, stage
 
 
 class Source(io.RawIOBase):
@@ -22,7 +23,8 @@ class Source(io.RawIOBase):
         order = np.argsort(starts)
         starts, offsets = starts[order], offsets_of(sizes[order])
         ranges = Ranges(np.zeros_like(starts), starts, sizes[order], offsets[:-1])
-        self._fetched = gather([self._storage], ranges).data
+        with stage(READING):
+            self._fetched = gather([self._storage], ranges).data
         self._starts, self._offsets = starts.tolist(), offsets.tolist()
 
     def readable(self) -> bool:
@@ -43,7 +45,8 @@ class Source(io.RawIOBase):
             if offset + size <= self._offsets[chunk + 1]:
                 return self._fetched[offset : offset + size]
         try:
-            data = self._storage.read(start, size)
+            with stage(READING):
+                data = self._storage.read(start, size)
             self._storage.confirm()
         except BaseException as error:
             self.failure = error
