@@ -73,7 +73,7 @@ def test_coverage_is_exact_steps_are_equal_and_len_is_true(tmp_path, workers, me
             assert all(
                 len(b) == (batch_size or 1) for b in batches[: None if remainder == "drop" else -1]
             )
-            assert numbers == stream.indices().tolist() or (shuffle == "window" and workers > 1)
+            assert numbers == stream.indices().tolist()
             real += numbers[: len(numbers) - stream.num_padded]
             counts.append(len(numbers))
         kept = size - size % (ranks * (batch_size or 1)) if remainder == "drop" else size
@@ -161,6 +161,7 @@ def test_the_rank_is_looked_up_when_it_is_needed(tmp_path, monkeypatch):
         {"rank": 2, "world_size": 2},
         {"window_bytes": 0},
         {"num_threads": -1},
+        {"lanes": 0},
     ],
 )
 def test_a_wrong_option_is_refused_by_name(tmp_path, options):
@@ -184,7 +185,7 @@ def test_threads_end_when_the_loop_is_left(tmp_path, shuffle):
         for _ in tr.RecordLoader(
             tr.IterableRecordDataset(dataset, 2, shuffle=shuffle, num_threads=threads)
         ):
-            assert bool(reading()) == bool(threads) or shuffle == "window"
+            assert bool(reading()) == bool(threads)
             break
         assert not reading()
     with pytest.raises(KeyError) as caught:

@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 
 import torchrecords as tr
-from tests.support import ids, numbered, open_numbered, plain, source_of
+from tests.support import documents, ids, numbered, open_numbered, plain, source_of
 
 SIZE = 101
 
@@ -132,15 +132,29 @@ def test_a_state_from_something_else_is_refused_with_both_values(dataset, tmp_pa
     for data, given, options, words in [
         (dataset, state, {"seed": 6}, "seed 5.*seed 6"),
         (dataset, state, {"seed": 5, "shuffle": False}, "'window'.*'none'"),
-        (dataset, state | {"version": 2}, {"seed": 5}, "version 2.*version 1"),
-        (dataset, state | {"order": 2}, {"seed": 5}, "order 2.*order 1"),
-        (other, state, {"seed": 5}, f"other data.*{state['data']}.*has 101 with '[0-9a-f]+'"),
-        (dataset, state | {"position": 500}, {"seed": 5}, "damaged"),
-        (dataset, state | {"deals": [[0, 0]]}, {"seed": 5}, "damaged"),
+        (dataset, state | {"version": 3}, {"seed": 5}, "version 3.*Upgrade"),
+        (dataset, state | {"order": 1}, {"seed": 5}, "order 1.*Upgrade"),
+        (other, state, {"seed": 5}, "other data: its records had files='[0-9a-f]+'"),
+        (dataset.select(slice(50)), state, {"seed": 5}, "'records'.*'records > select'"),
         (dataset, {"model": 1}, {}, "not a torchrecords state"),
     ]:
         with pytest.raises(ValueError, match=words):
             loaders(data, state=given, **options)
+
+
+@pytest.mark.parametrize("wrong", [-1, 1 << 70, 1.5, "1", None, True])
+def test_each_number_in_a_state_is_checked(dataset, wrong):
+    state = consume(loaders(dataset), 1)[1]
+    for name in ("records", "epoch", "position", "block", "lanes", "depth"):
+        with pytest.raises(ValueError, match=f"damaged.*{name}"):
+            loaders(dataset, state=state | {name: wrong})
+
+
+def test_a_state_names_the_argument_of_a_view_that_differs(tmp_path):
+    stored = documents(tmp_path / "data", [3, 4] * 20)
+    state = consume(loaders(stored.pack("tokens", 8).map(dict)), 1)[1]
+    with pytest.raises(ValueError, match=r"its pack had length=8.* has length=9"):
+        loaders(stored.pack("tokens", 9), state=state)
 
 
 @pytest.mark.parametrize("options", [{"in_order": False}, {"batch_size": 2}, {"shuffle": True}])

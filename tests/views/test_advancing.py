@@ -1,4 +1,6 @@
 import gzip
+import sys
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -123,20 +125,21 @@ def test_a_phase_may_be_added_for_the_epoch_that_a_state_is_about_to_begin(sourc
 
 
 @pytest.mark.parametrize(
-    "changed",
+    ("changed", "words"),
     [
-        {"weights": [1, 1, 2]},
-        {"weights": {0: [1, 1, 1], 1: [1, 0, 1]}},
-        {"seed": 1},
-        {"advance": False},
+        ({"weights": [1, 1, 2]}, "weights="),
+        ({"weights": {0: [1, 1, 1], 1: [1, 0, 1]}}, "weights="),
+        ({"length": 91}, "length=90"),
+        ({"seed": 1}, "seed=0"),
+        ({"advance": False}, "advance=True"),
     ],
 )
-def test_a_state_from_other_weights_says_what_to_check(sources, changed):
+def test_a_state_from_another_mixture_says_what_differs(sources, changed, words):
     options = {"weights": [1, 1, 1], "length": 90, "advance": True}
     loader = loader_of(tr.MixedDataset(sources, **options))
     list(loader)
-    next(iter(loader))
-    with pytest.raises(ValueError, match=r"(?s)other data.*weights"):
+    list(islice(loader, 2))
+    with pytest.raises(ValueError, match=f"other data.*{words}"):
         loader_of(tr.MixedDataset(sources, **options | changed)).load_state_dict(
             loader.state_dict()
         )
@@ -145,7 +148,7 @@ def test_a_state_from_other_weights_says_what_to_check(sources, changed):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"weights": {0: [1, 1, 1]}}, "need advance=True"),
+        ({"weights": {0: [1, 1, 1]}, "advance": False}, "need advance=True"),
         ({"weights": {1: [1, 1, 1]}, "advance": True}, "start at epoch 0"),
         ({"weights": {0: [1, 1, 1], 2: [1, 1]}, "advance": True}, "3 datasets and 2 weights"),
         ({"weights": {0: [1, 1, 1], -1: [1, 1, 1]}, "advance": True}, "epoch"),
@@ -156,10 +159,46 @@ def test_phases_that_cannot_work_are_refused(sources, options, words):
         tr.MixedDataset(sources, **options)
 
 
-def test_todays_mixture_of_gzip_files_is_advised_to_advance(tmp_path):
+def test_a_fixed_mixture_of_gzip_files_is_advised_to_advance(tmp_path):
     (tmp_path / "data").write_bytes(gzip.compress(noise(8 << 20), 1))
     source = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
     with pytest.warns(UserWarning, match="advance=True") as caught:
-        list(tr.MixedDataset([source], [1], length=200))
+        list(tr.MixedDataset([source], [1], length=200, advance=False))
     assert 'shuffle="window"' not in str(caught[0].message)
     assert source_of(source).meter.inflated > 8 << 20
+
+
+def test_by_default_every_record_is_reached(sources):
+    loader = loader_of(tr.MixedDataset(sources, [1, 1, 1]), shuffle=True)
+    assert len({number for _ in range(3) for number in ids(loader)}) == sum(SIZES)
+
+
+@pytest.mark.parametrize("shuffle", [False, True, "window"])
+def test_a_short_epoch_draws_from_all_over_a_source(tmp_path, shuffle):
+    np.repeat(np.arange(20, dtype="<i4"), 100_000).tofile(tmp_path / "topics")
+    source = tr.FixedLengthRecordDataset(tmp_path / "topics", dtype=[("id", "<i4")])
+    assert (
+        len(set(ids(loader_of(tr.MixedDataset([source], [1], length=480), shuffle=shuffle)))) > 12
+    )
+
+
+def test_which_sources_are_neighbours_is_random(tmp_path):
+    every = numbered(tmp_path / "data", 60)
+    mixed = tr.MixedDataset([every.select([n]) for n in range(60)], [1] * 60, length=3000)
+    drawn = ids(loader_of(mixed, 100, shuffle=True))
+    assert len(set(pairwise(drawn))) > 1800  # Independent draws give about 2,030.
+
+
+@pytest.mark.parametrize("advance", [False, True])
+def test_two_inner_mixtures_do_not_read_a_shared_source_in_step(sources, advance):
+    inner = [tr.MixedDataset([sources[2]], [1], length=20, advance=advance) for _ in range(2)]
+    assert len(set(ids(loader_of(tr.MixedDataset(inner, [1, 1]))))) > 34
+
+
+def test_a_very_long_mixture_keeps_its_weights_and_an_endless_one_is_refused(sources):
+    loader = loader_of(tr.MixedDataset(sources, [3, 1, 0], length=10**15), 400, shuffle=True)
+    loader.set_epoch(500)
+    loader.skip(10**12)
+    assert shares(ids(islice(loader, 2))).tolist() == [0.75, 0.25, 0]
+    with pytest.raises(ValueError, match="smaller length"):
+        tr.MixedDataset(sources, [3, 1, 0], length=sys.maxsize)

@@ -14,8 +14,9 @@ def sources(tmp_path):
     return [numbered(tmp_path / str(n), size, 1000 * n) for n, size in enumerate([7, 50, 300])]
 
 
-def test_each_source_runs_through_whole_shuffled_passes(sources):
-    mixed = tr.MixedDataset(sources, [5, 3, 2], length=5000)
+@pytest.mark.parametrize("advance", [False, True])
+def test_each_source_runs_through_whole_shuffled_passes(sources, advance):
+    mixed = tr.MixedDataset(sources, [5, 3, 2], length=5000, advance=advance)
     drawn = np.array(ids(DataLoader(mixed, 64)))
     assert np.abs(np.bincount(drawn // 1000) - [2500, 1500, 1000]).max() <= 5
     for number, source in enumerate(sources):
@@ -62,9 +63,23 @@ def test_a_mixture_shards_and_resumes(sources, shuffle):
         tr.RecordLoader(other).load_state_dict(first.state_dict())
 
 
-def test_a_default_length_that_leaves_records_out_says_so(sources):
-    with pytest.warns(UserWarning, match=r"never draws some records.*advance=True"):
-        assert len(tr.MixedDataset(sources, [1, 1, 1])) == 357
+def test_without_advance_every_epoch_has_the_same_draws(sources):
+    mixed = tr.MixedDataset(sources, [1, 1, 1], advance=False)
+    loader = tr.RecordLoader(tr.IterableRecordDataset(mixed, 50, shuffle=True))
+    first, second = ids(loader), ids(loader)
+    assert (len(first), sorted(first)) == (357, sorted(second))
+    assert first != second
+
+
+@pytest.mark.parametrize("advance", [False, True])
+def test_a_state_is_refused_after_an_inner_mixtures_length_changes(sources, advance):
+    def loader(length):
+        inner = tr.MixedDataset(sources[:2], [1, 1], length=length, advance=advance)
+        outer = tr.MixedDataset([inner, sources[2]], [1, 1], length=100, advance=advance)
+        return tr.RecordLoader(tr.IterableRecordDataset(outer, 10))
+
+    with pytest.raises(ValueError, match="other data"):
+        loader(30).load_state_dict(loader(20).state_dict())
 
 
 @pytest.mark.parametrize("weights", [[1, 1], [0, 0, 0], [1, -1, 1], [1, 1, float("nan")]])

@@ -1,6 +1,7 @@
 """The loader's state, as `docs/formats.md` specifies it."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .._arguments import integer, one_of
@@ -89,10 +90,10 @@ def other_data(difference: str) -> ValueError:
 
 
 def difference(saved: Data, own: Data) -> str:
-    """The first view that differs, and how."""
-    for old, new in zip(saved.views, own.views, strict=False):
-        if old.get("view") != new["view"]:
-            break
+    """The lowest view that differs, and how. The views are lined up from the top."""
+    pairs = zip(reversed(saved.views), reversed(own.views), strict=False)
+    alike = list(takewhile(lambda pair: pair[0].get("view") == pair[1]["view"], pairs))
+    for old, new in reversed(alike):
         if names := [name for name in old | new if old.get(name) != new.get(name)]:
             was, now = (", ".join(f"{n}={view.get(n)!r}" for n in names) for view in (old, new))
             return f"its {new['view']} had {was}, and this dataset's has {now}"
