@@ -62,7 +62,7 @@ def test_coverage_is_exact_steps_are_equal_and_len_is_true(tmp_path, workers, me
     ):
         lanes[key].append(batches)
     for case in cases:
-        size, ranks, remainder, (batch_size, shuffle) = case
+        size, ranks, remainder, (batch_size, _) = case
         real, counts = [], []
         for rank in range(ranks):
             stream = streams[(*case, rank)]

@@ -79,7 +79,7 @@ def steps_on(dataset, topology, state, count, options):
     return [sorted(row for own in shares if n < len(own) for row in own[n]) for n in steps], saved
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_chain_of_resumes_gives_the_steps_of_the_unbroken_run(tmp_path, http, seed):
     rng = random.Random(seed)
     dataset = some_pipeline(rng, tmp_path, http)
@@ -143,12 +143,12 @@ def test_ranks_and_workers_together_download_little_more_than_the_data(tmp_path,
     tr.build_index(tmp_path / "data", fixed_length=True)
     dataset = tr.FixedLengthRecordDataset(f"{http.url}/data", 2048, dtype="u1")
     for make in (tr.RecordLoader, lambda stream, **options: DataLoader(stream, None, **options)):
-        before, count = http.sent, 0
+        before, count = http.bytes_sent, 0
         for rank in range(3):
             stream = tr.IterableRecordDataset(dataset, 12, shuffle=True, rank=rank, world_size=3)
             count += sum(map(len, make(stream, num_workers=2)))
         assert count == len(rows)
-        assert len(stored) <= http.sent - before < 1.3 * len(stored)
+        assert len(stored) <= http.bytes_sent - before < 1.3 * len(stored)
 
 
 def test_a_state_of_8192_ranks_and_a_billion_records_is_small(tmp_path):

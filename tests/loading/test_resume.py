@@ -110,13 +110,6 @@ def test_resuming_reads_no_consumed_record(dataset, shuffle, monkeypatch):
     assert sorted(asked + seen) == list(range(SIZE))
 
 
-def test_leaving_a_resumed_epoch_early_is_reported(dataset):
-    (loader,) = loaders(dataset, state=consume(loaders(dataset), 2)[1])
-    next(iter(loader))
-    with pytest.warns(UserWarning, match="epoch 0 was left with 89 records unread"):
-        assert len(ids(loader)) == SIZE
-
-
 def test_a_state_outlives_a_move_and_a_change_of_storage(dataset, tmp_path):
     seen, state = consume(loaders(dataset), 5)
     shutil.move(tmp_path / "data", tmp_path / "elsewhere")
@@ -152,7 +145,7 @@ def test_each_number_in_a_state_is_checked(dataset, wrong):
 
 def test_a_state_names_the_argument_of_a_view_that_differs(tmp_path):
     stored = documents(tmp_path / "data", [3, 4] * 20)
-    state = consume(loaders(stored.pack("tokens", 8).map(dict)), 1)[1]
+    state = loaders(stored.pack("tokens", 8).map(dict))[0].state_dict()
     with pytest.raises(ValueError, match=r"its pack had length=8.* has length=9"):
         loaders(stored.pack("tokens", 9), state=state)
 

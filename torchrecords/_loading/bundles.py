@@ -13,9 +13,11 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from .._epochs.passes import Uncounted
+from .._timing import TRANSFER, WAITING, stage
 from .finishing import Missing
 from .iterable import IterableRecordDataset, items_for_loader
 from .parts import Part
+from .stats import Stopwatch
 from .transport import packed, take_over_worker
 
 _SECONDS = 0.01  # A bundle holds as many batches as the loop takes in this time.
@@ -35,6 +37,7 @@ class _Request(NamedTuple):
 class _Bundle(NamedTuple):
     worker: int
     batches: list[Any]
+    timings: list[dict[str, float]]  # Of each thread, in this iteration so far.
     is_last: bool = False
     error: ExceptionWrapper | None = None  # What came in place of the next batch.
 
@@ -47,6 +50,7 @@ class _WorkerSide(Dataset[_Bundle], Uncounted):
         self._init_worker: Callable[[int], None] | None = loader.worker_init_fn
         self._batches: Iterator[Any] = iter(())
         self._worker, self._iteration, self._sent = 0, -1, 0
+        self._stopwatch = Stopwatch()
 
     def start(self, worker: int) -> None:
         """The user's code expects the worker's dataset to be the stream."""
@@ -57,24 +61,37 @@ class _WorkerSide(Dataset[_Bundle], Uncounted):
             self._init_worker(worker)
 
     def __getitem__(self, request: _Request) -> _Bundle:
-        bundle, size = _Bundle(self._worker, []), 0
+        batches: list[Any] = []
+        is_last, error = False, None
         try:
-            if request.iteration != self._iteration:
-                assert isinstance(self._stream, IterableRecordDataset)
-                self._iteration, self._sent, self._batches = request.iteration, 0, iter(())
-                self._batches = items_for_loader(self._stream)
-            while self._sent < request.stop and size < _ENOUGH_BYTES:
-                batch, added = packed(collated(next(self._batches), self._collate))
-                bundle.batches.append(batch)
-                self._sent, size = self._sent + 1, size + added
+            self._fill(batches, request)
         except StopIteration:
-            return bundle._replace(is_last=True)
+            is_last = True
         except Exception:
-            self._batches = iter(())
+            self._batches, is_last = iter(()), True
             where = f"in DataLoader worker process {self._worker}"
             error = ExceptionWrapper(where=where)  # type: ignore[no-untyped-call]
-            return bundle._replace(is_last=True, error=error)
-        return bundle
+        return _Bundle(self._worker, batches, self._stopwatch.timings.by_thread(), is_last, error)
+
+    def _fill(self, batches: list[Any], request: _Request) -> None:
+        if request.iteration != self._iteration:
+            assert isinstance(self._stream, IterableRecordDataset)
+            self._iteration, self._sent, self._batches = request.iteration, 0, iter(())
+            self._batches = _packed(items_for_loader(self._stream), self._collate)
+            self._stopwatch = Stopwatch()
+        size = 0
+        while self._sent < request.stop and size < _ENOUGH_BYTES:
+            batch, added = self._stopwatch.next_of(self._batches)
+            batches.append(batch)
+            self._sent, size = self._sent + 1, size + added
+
+
+def _packed(items: Iterator[Any], collate_fn: Callable[[Any], Any]) -> Iterator[tuple[object, int]]:
+    for item in items:
+        item = collated(item, collate_fn)
+        with stage(TRANSFER):
+            item = packed(item)
+        yield item
 
 
 class _ParentSide:
@@ -96,14 +113,16 @@ class _ParentSide:
             stop = max(stop + 1, min(stop + count, furthest))
             yield from [_Request(self._number, stop)] * self._workers
 
-    def batches(self, bundles: Iterator[_Bundle]) -> Iterator[Any]:
+    def batches(self, bundles: Iterator[_Bundle], stopwatch: Stopwatch) -> Iterator[Any]:
         waiting: list[deque[Any]] = [deque() for _ in range(self._workers)]
         ends: dict[int, ExceptionWrapper | None] = {}
         turns = deque(range(self._workers))
         while turns:
             worker = turns.popleft()
             while not waiting[worker] and worker not in ends:
-                bundle = next(bundles)
+                with stage(WAITING):
+                    bundle = next(bundles)
+                stopwatch.of_workers[self._number, bundle.worker] = bundle.timings
                 waiting[bundle.worker] += bundle.batches
                 bundle.batches.clear()
                 if bundle.is_last:
@@ -115,7 +134,8 @@ class _ParentSide:
             elif error := ends[worker]:
                 error.reraise()  # type: ignore[no-untyped-call]
         self._is_over = True
-        deque(bundles, 0)  # So that torch ends its workers.
+        with stage(WAITING):
+            deque(bundles, 0)  # So that torch ends its workers.
 
 
 class Bundler:
@@ -134,11 +154,13 @@ class Bundler:
         options |= {"sampler": self, "collate_fn": as_it_is, "worker_init_fn": side.start}
         return iter(DataLoader(side, None, **options))
 
-    def batches(self, loader: DataLoader[Any], begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+    def batches(
+        self, loader: DataLoader[Any], begin: Callable[[], Iterator[Any]], stopwatch: Stopwatch
+    ) -> Iterator[Any]:
         """`begin` calls `start_workers`, or sets persistent ones going again."""
         self._begun += 1
         self._latest = _ParentSide(self._begun, loader.num_workers, loader.prefetch_factor or 1)
-        return self._latest.batches(begin())
+        return self._latest.batches(begin(), stopwatch)
 
 
 def collated(item: Any, collate_fn: Callable[[Any], Any]) -> Any:

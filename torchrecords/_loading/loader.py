@@ -16,8 +16,6 @@ from .._order.position import Position, Step
 from .._order.progress import Progress
 from .._trainers import lightning, transformers
 from .._trainers.prepared import Prepared, seeks_when_skipped
-from .._views.protocol import Keys
-from .._views.walk import places
 from .bundles import Bundler, as_it_is, collated
 from .finishing import Missing
 from .iterable import (
@@ -30,6 +28,8 @@ from .iterable import (
 from .iteration import looks_refused
 from .pinning import pinned
 from .rank import Rank
+from .stats import Stats, Stopwatch
+from .tracing import trace
 
 _iteration_numbers = itertools.count()
 
@@ -68,7 +68,7 @@ class RecordLoader(DataLoader[Any]):
         self._cursor = self._stream_epoch.add(max(1, num_workers))
         self._live: set[int] = set()  # Iterations that have yielded and can go on.
         self._served = -1  # The iteration that workers were last started for.
-        self._bundler = Bundler()
+        self._bundler, self._stopwatch = Bundler(), Stopwatch()
         self._lightning = lightning.Follower(self._schedule.load)
         self._prepared: Prepared | None = None
 
@@ -130,10 +130,11 @@ class RecordLoader(DataLoader[Any]):
         Steps count from 0 in each epoch. Nothing is read, and the loader does not move.
         """
         epoch, step = integer("epoch", epoch), integer("step", step)
-        reached = self._position.reached(self._live)
-        numbers = self._schedule.step_samples(reached, epoch, step, self._workers)
-        view, keys = self._schedule.view_for(reached), Keys.of(numbers, epoch)
-        return [places(view, keys[row : row + 1]) for row in range(len(keys))]
+        return trace(self._schedule, self._position.start, self._rank(), self._workers, epoch, step)
+
+    def stats(self) -> Stats:
+        """Where the time of this epoch, or of the last, has gone. It prints as a table."""
+        return self._stopwatch.stats()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         position, rank = self._position, self._rank()
@@ -145,6 +146,7 @@ class RecordLoader(DataLoader[Any]):
         live = self._live if rank.world_size == 1 else ()
         self._move(self._for_lightning() or position.begun(live))
         iteration, start = next(_iteration_numbers), self._position.start
+        self._stopwatch = Stopwatch()
         batches = self._batches(iteration, start, rank)
         batches = self._counted(iteration, start, rank, batches, not by_trainer)
         return self._as_prepared(self._prepared, batches, rank) if self._prepared else batches
@@ -208,7 +210,7 @@ class RecordLoader(DataLoader[Any]):
         self._served = iteration
         with self._starting_at(start, rank):
             if self.num_workers:
-                items = self._bundler.batches(self, super().__iter__)
+                items = self._bundler.batches(self, super().__iter__, self._stopwatch)
                 if (plan := self._plan(start, rank)).sharing is not Sharing.PARTS:
                     return items
                 items = self._pipeline.joined(plan, rank.number, items)
@@ -242,6 +244,7 @@ class RecordLoader(DataLoader[Any]):
                 batches = self._batches(iteration, start, rank)
         plan, reached, skips, number = self._plan(start, rank), start, self._skips, 0
         has_workers, shares_workers = self.num_workers > 0, self.persistent_workers
+        timed_next = self._stopwatch.next_of
         self._live.add(iteration)
         try:
             while True:
@@ -261,7 +264,7 @@ class RecordLoader(DataLoader[Any]):
                 may_start = number == 1 and not has_workers
                 try:
                     with self._starting_at(start, rank) if may_start else nullcontext():
-                        batch = next(batches)
+                        batch = timed_next(batches)
                 except StopIteration:
                     break
                 reached = plan.after(number)

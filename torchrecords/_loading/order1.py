@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._order.geometry import Geometry
-from .._order.order1.plan import DealtPlan, Layout, Topology
+from .._order.order1.plan import DealtPlan, Topology
 from .._order.order1.state import dump_state, read_state
 from .._order.progress import Progress
 from .._order.state import other_data, require_same
@@ -47,14 +47,6 @@ class Order1:
         if topology.remainder == "even":  # The default of release 1 was to pad.
             topology = topology._replace(remainder="pad")
         return DealtPlan(self._seed, start, self._shuffles[0], topology, self._geometry, self.view)
-
-    def set_back(self, progress: Progress, position: int) -> Progress:
-        """Another place in the same epoch, with the deals that had been made by then."""
-        layout: Layout | None = progress.layout
-        if layout is not None:
-            deals = tuple(deal for deal in layout.deals if deal.start <= position)
-            layout = layout._replace(deals=deals)
-        return progress._replace(position=position, layout=layout)
 
     def dump(self, progress: Progress) -> dict[str, Any]:
         data = digest(self.view, progress.last_epoch_begun)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._platform import lasting_handle, map_growing, memory_file, single_use_handle, write_at
+from .._timing import TRANSFER, stage
 
 _RECEIVED = struct.Struct("Q")  # At the file's start: the number of the last message copied out.
 
@@ -65,7 +66,7 @@ def receive(handle: Any, number: int, start: int) -> Any:
             f"A DataLoader worker's batch is out of reach ({error}). The worker may have been "
             "killed, for instance for lack of memory."
         ) from None
-    with open(descriptor, "rb") as file:
+    with stage(TRANSFER), open(descriptor, "rb") as file:
         file.seek(start)
         try:
             return pickle.load(file)

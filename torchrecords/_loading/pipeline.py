@@ -7,12 +7,14 @@ from typing import Any
 from .._batching.threads import one_torch_thread
 from .._order.plan import Plan
 from .._views.mapped import has_work_for_threads, needs_no_threads
+from .cores import cores_of_rank
 from .finishing import Finisher
 from .parts import Part, chunk_size, joined_parts, parts_of
 from .readahead import Pools
 from .reader import Reader
 from .schedule import Schedule
-from .thread_counts import default_threads
+
+_MOST_READING_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Pipeline:
         return Finisher(view, batch, self.collate_fn, plan.ranks == 1, are_mapped)
 
     def _pools(self, plan: Plan, has_work: bool) -> Pools:
-        threads = default_threads(has_work, plan.workers) if self.threads is None else self.threads
+        threads = self.threads
+        if threads is None:  # A few suffice to read and parse. Other work gets all of its share.
+            share = max(1, cores_of_rank() // plan.workers)
+            threads = share if has_work else min(share, _MOST_READING_THREADS)
         if needs_no_threads(self.schedule.view):
             threads = 0
         return Pools(threads, one_torch_thread() if has_work else None)

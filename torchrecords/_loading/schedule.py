@@ -93,32 +93,6 @@ class Schedule:
             )
         return self._plan(start, rank.world_size, workers).rank_samples(rank.number)
 
-    def step_samples(self, now: Progress, epoch: int, step: int, workers: int) -> Ints:
-        """All ranks' samples in one step, counted from 0 at the epoch's start, in this run."""
-        ranks = self.rank().world_size
-        start = now if epoch == now.epoch else now.at_epoch(epoch)
-        # A resume with another batch size may have shifted the steps.
-        size, shift = ranks * self.batch, start.position % (ranks * self.batch) * (not now.is_over)
-        steps = Steps(shift, start.size, ranks, self.batch, self.remainder)
-        if step >= steps.count:
-            raise IndexError(
-                f"Epoch {epoch} has {steps.count:,} steps, from 0, and no step {step}."
-            )
-        if now.run.order == 1:
-            start = self._order1.set_back(start, shift + step * size)
-            return self._plan(start, ranks, workers).step_samples(0)
-        earlier = step > 0 and step == steps.full  # The last step may borrow from the one before.
-        handover, position = now.run.handover, shift + (step - earlier) * size
-        if handover and handover.epoch == epoch and earlier and position < handover.position:
-            earlier, position = False, position + size
-        start = start._replace(position=position)
-        if handover and not handover_before(start):
-            raise ValueError(
-                f"This mixture has changed in the run, and the state that was loaded is from after "
-                f"step {step} of epoch {epoch}. Load one from before it, with the mixture of then."
-            )
-        return self._plan(start, ranks, 1, outright=True).step_samples(int(earlier))
-
     def dump(self, progress: Progress) -> dict[str, Any]:
         if progress.run.order == 1:
             return self._order1.dump(progress)

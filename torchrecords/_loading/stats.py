@@ -64,7 +64,8 @@ class Stopwatch:
     """Times one iteration in one process, and keeps what its workers have reported."""
 
     def __init__(self) -> None:
-        self.timings, self.of_workers = Timings(), dict[int, list[dict[str, float]]]()
+        self.timings = Timings()
+        self.of_workers: dict[tuple[int, int], list[dict[str, float]]] = {}  # By start and worker.
         self._started = self._latest = perf_counter()
         self._waited = 0.0
 

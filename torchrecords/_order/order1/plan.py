@@ -109,3 +109,9 @@ class DealtPlan(Plan):
             return self._windows.records(positions)
         shuffled = self.shuffle == "global"
         return permute(positions, self._size, self._key) if shuffled else positions
+
+
+def set_back(progress: Progress, position: int) -> Progress:
+    """Another place in the same epoch, with the deals that had been made by then."""
+    deals = tuple(deal for deal in progress.layout.deals if deal.start <= position)
+    return progress._replace(position=position, layout=progress.layout._replace(deals=deals))
