@@ -9,7 +9,7 @@ from .access import (
     ready_to_read,
     unlike_its_manifest,
 )
-from .base import Job, Ranges, Storage, StoredFile
+from .base import SAMPLE_BYTES, Job, Ranges, Storage, StoredFile
 from .drafts import new_draft
 from .errors import changed, naming
 from .jobs import in_background, run_all, run_on_threads
@@ -46,6 +46,7 @@ from .settings import StorageSettings
 
 __all__ = [
     "EVERYBODY",
+    "SAMPLE_BYTES",
     "Audience",
     "FileRules",
     "Files",

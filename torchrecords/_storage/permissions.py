@@ -31,13 +31,13 @@ PRIVATE, EVERYBODY = Audience(_OWNER), Audience()
 
 def audience_of(sources: Iterable[Location], folder: str) -> Audience:
     """For a file in `folder`. Who may read a remote or a missing source cannot be known."""
-    shared = set(_folders_up_from(os.path.realpath(folder)))
+    shared = set(_folders_up_from(_platform.real_path(folder)))
 
     @cache
     def through(parent: str) -> Audience:
         """Who can get to a file in `parent`, of those who can get to `folder`."""
         audience = Audience()
-        for above in set(_folders_up_from(os.path.realpath(parent))) - shared:
+        for above in set(_folders_up_from(_platform.real_path(parent))) - shared:
             audience &= _who_may(above, stat.S_IXOTH)
         return audience
 
@@ -46,7 +46,7 @@ def audience_of(sources: Iterable[Location], folder: str) -> Audience:
         if source.remote or not os.path.exists(source.address):
             return PRIVATE
         path = source.address
-        path = os.path.realpath(path) if os.path.islink(path) else path
+        path = _platform.real_path(path) if os.path.islink(path) else path
         audience &= _who_may(path, stat.S_IROTH) & through(os.path.dirname(path))
     return audience
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from ..._platform import real_path
 from ..access import open_file
 from ..location import Location, StorageOptions, is_url
 from .names import plain_path, some_of
@@ -49,14 +50,14 @@ def _are_equal(one: str, other: str, options: StorageOptions) -> bool:
 
 def _links_within(paths: list[str]) -> Iterator[tuple[str, str]]:
     """Files that are reached twice, through a link to one of them or to its folder."""
-    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
+    folders = {folder: real_path(folder) for folder in set(map(os.path.dirname, paths))}
     seen: dict[str, str] = {}
     for path in paths:
         folder, name = os.path.split(path)
         if (first := seen.setdefault(os.path.join(folders[folder], name), path)) != path:
             yield path, first
     for link in filter(os.path.islink, paths):
-        if target := seen.get(os.path.realpath(link)):
+        if target := seen.get(real_path(link)):
             yield link, target
 
 
