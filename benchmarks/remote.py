@@ -1,4 +1,4 @@
-"""Window-shuffled epochs over HTTP with 20 ms a request: beside a download, and with a cache.
+"""Shuffled epochs over HTTP with 20 ms a request: beside a download, and with a cache.
 
 python benchmarks/remote.py [--prepare | --cache] [WORKLOAD ...]
 """
@@ -22,9 +22,10 @@ import torchrecords as tr
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.http_server import Server
 
-SHARDS, RUNS = 8, 21
-# Of the rate of a download; for gzip, which is bound by inflating, of our own from a local disk.
-TARGETS = {"tabular": 0.5, "tokens": 0.5, "images": 0.8, "tokens-gzip": 0.7}
+SHARDS = 8
+# Of the rate of a download of all shards at once. For gzip, which is bound by inflating, of our
+# own rate from a local disk.
+TARGETS = {"tabular": 0.6, "tokens": 0.6, "images": 0.8, "tokens-gzip": 0.7}
 MOST_DOWNLOADED = {1: 0.02, 0.5: 0.7}  # By a warm epoch, with room for this share of the data.
 
 _server = None  # In the server's own process.
@@ -60,7 +61,7 @@ def epoch(workload, files, seed=0, **options):
     """From opening to the last batch. Returns the seconds until the first."""
     started, ids, waited = time.perf_counter(), [], 0
     dataset = open_dataset(workload, files, **options)
-    for batch in tr.IterableRecordDataset(dataset, workload.batch, shuffle="window", seed=seed):
+    for batch in tr.IterableRecordDataset(dataset, workload.batch, shuffle=True, seed=seed):
         waited = waited or time.perf_counter() - started
         ids.append(batch["id"].numpy().copy())
     counts = np.bincount(np.concatenate(ids))
@@ -81,12 +82,12 @@ def timed(contenders, name):
     return time.perf_counter() - started, time.process_time() - used, waited
 
 
-def compare(workload, files, urls, size, server):
+def compare(runs, workload, files, urls, size, server):
     others = {"local disk": partial(epoch, workload, files)}
     if not workload.compressed:
         others = {f"a download, {n} at once": partial(download, urls, size, n) for n in (1, SHARDS)}
     contenders = {"ours": partial(epoch, workload, urls), **others}
-    results = medians(in_turns(partial(timed, contenders), contenders, RUNS))
+    results = medians(in_turns(partial(timed, contenders), contenders, runs))
     server.submit(bytes_sent).result()
     epoch(workload, urls)
     ours, cpu, waited = results.pop("ours")
@@ -97,7 +98,7 @@ def compare(workload, files, urls, size, server):
     )
     for name, (taken, *_) in results.items():
         print(f"  {taken / ours:.2f} of {name} ({size / MB / taken:,.0f} MB/s)")
-    print(f"  the target for the first is {TARGETS[workload.name]}", flush=True)
+    print(f"  the target for the last is {TARGETS[workload.name]}", flush=True)
 
 
 def count_downloads(workload, files, urls, size, server):
@@ -120,6 +121,7 @@ if __name__ == "__main__":
     parser.add_argument("workloads", nargs="*", default=list(TARGETS))
     parser.add_argument("--prepare", action="store_true", help="only write the shards")
     parser.add_argument("--cache", action="store_true", help="count downloads with cache_bytes")
+    parser.add_argument("--runs", type=int, default=21)
     arguments = parser.parse_args()
     with ProcessPoolExecutor(1, get_context("spawn")) as server:
         base = server.submit(serve, DATA / "remote").result()
@@ -128,5 +130,5 @@ if __name__ == "__main__":
             urls = [f"{base}/{file.name}" for file in files]
             size = sum(file.stat().st_size for file in files)
             if not arguments.prepare:
-                measure = count_downloads if arguments.cache else compare
+                measure = count_downloads if arguments.cache else partial(compare, arguments.runs)
                 measure(workload, files, urls, size, server)

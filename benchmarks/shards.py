@@ -12,24 +12,26 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from measuring import in_new_process, memory, seconds
+from measuring import in_new_process, memory, seconds, verdict
 from workloads import DATA
 
 import torchrecords as tr
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from tests.http_server import Server
+from tests.support import write
 
 RECORDS_PER_SHARD, BATCH, DESCRIPTORS = 10, 256, 256
 MOST_REQUESTS, MOST_SECONDS, MOST_PICKLED_BYTES = 5, 1, 10_000  # To open through a manifest.
+MOST_FOR_THE_FIRST_EPOCH = 2  # Times the CPU time of the second.
 
 
 def prepare(count):
     folder = DATA / f"shards-{count}"
     if not (folder / f"part-00000-of-{count:05d}").exists():
-        with tr.TFRecordWriter(folder / "part", records_per_shard=RECORDS_PER_SHARD) as writer:
-            for number in range(count * RECORDS_PER_SHARD):
-                writer.write(b"%0128d" % number)
+        for shard in reversed(range(count)):  # TFRecordWriter would wait for the disk at each.
+            numbers = range(shard * RECORDS_PER_SHARD, (shard + 1) * RECORDS_PER_SHARD)
+            write(folder / f"part-{shard:05d}-of-{count:05d}", [b"%0128d" % n for n in numbers])
     if not (folder / "manifest").exists():
         tr.build_index(folder / f"part@{count}", manifest=folder / "manifest")
     return folder
@@ -57,9 +59,14 @@ def from_disk(files):
     opening, opened = time.perf_counter() - started, memory("VmRSS") - before
     pickled = len(pickle.dumps(dataset))
     print(f"  from disk: opens in {opening:.3f} s and {opened:.0f} MB, pickles to {pickled:,} B")
+    spent = []
     for number in range(2):
-        spent, used = epoch_cpu_seconds(dataset, stream), memory("VmRSS") - before
-        print(f"  epoch {number}: {spent:.1f} s of CPU, and {used:.0f} MB in all", flush=True)
+        spent.append(epoch_cpu_seconds(dataset, stream))
+        used = memory("VmRSS") - before
+        print(f"  epoch {number}: {spent[-1]:.1f} s of CPU, and {used:.0f} MB in all", flush=True)
+    ratio = spent[0] / spent[1]
+    target = verdict(ratio <= MOST_FOR_THE_FIRST_EPOCH, f"{MOST_FOR_THE_FIRST_EPOCH} at 100,000")
+    print(f"  the first takes {ratio:.2f} times the second ({target})", flush=True)
 
 
 def over_http(folder):

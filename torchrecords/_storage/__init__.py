@@ -17,7 +17,7 @@ from .listing.files import Files, list_whole_files, locate_files
 from .listing.shard_sets import shard_name
 from .listing.strays import FileRules, has_side_suffix
 from .listing.trees import is_folder, list_matches
-from .local import LocalFile
+from .local import LocalFile, MappedFile, OverwrittenError, map_file, read_small, reading
 from .location import (
     Location,
     Path,
@@ -28,7 +28,6 @@ from .location import (
     spelled,
     split_url,
 )
-from .mapping import MappedFile, OverwrittenError, map_file, reading
 from .moving import (
     exists,
     move,
@@ -88,6 +87,7 @@ __all__ = [
     "public_name",
     "publishing",
     "read_head",
+    "read_small",
     "read_whole",
     "reading",
     "ready_to_read",

@@ -95,6 +95,10 @@ def _even_cuts(starts: Ints, first: int, stop: int) -> list[int]:
     return sorted({first, *(first + np.searchsorted(starts[first : stop - 1], offsets)).tolist()})
 
 
+def fingerprint_of(size: int, head_and_tail: bytes) -> str:
+    return hashlib.sha256(size.to_bytes(8, "little") + head_and_tail).hexdigest()[:32]
+
+
 class StoredFile(Storage):
     """A file's own bytes. The fingerprint identifies them wherever the file is copied to."""
 
@@ -107,7 +111,7 @@ class StoredFile(Storage):
         """The head and the fingerprint."""
         offsets = 0, max(SAMPLE_BYTES, self.size - SAMPLE_BYTES)
         head, tail = run_all([partial(read, at, SAMPLE_BYTES) for at in offsets], self.remote)
-        return head, hashlib.sha256(self.size.to_bytes(8, "little") + head + tail).hexdigest()[:32]
+        return head, fingerprint_of(self.size, head + tail)
 
     def _require_same(self, size: int, read: Reader) -> None:
         """A new time stamp alone is no change: files get touched, and copied over again."""

@@ -10,8 +10,8 @@ import weakref
 from collections import deque
 from contextlib import suppress
 
-from .. import _platform
-from .._kernels import KERNELS, Mapping
+from ... import _platform
+from ..._kernels import KERNELS, Mapping
 
 _PATIENCE = 100  # Waits of 10 ms, for other threads to close their files.
 _READS_BEFORE_MAPPING = 3  # A descriptor that is soon closed again would not repay a mapping.

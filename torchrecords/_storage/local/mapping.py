@@ -11,10 +11,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .._errors import StaleIndexError
-from .._kernels import Mapping
-from .._kernels.arrays import Bytes
-from .._kernels.mapping import Mapping as Copy
+from ..._errors import StaleIndexError
+from ..._kernels import Mapping
+from ..._kernels.arrays import Bytes
+from ..._kernels.mapping import Mapping as Copy
 from .descriptors import Descriptor
 
 _WORTH_COPYING = 1 << 20  # Where the process has no mappings left.

@@ -4,19 +4,20 @@ import errno
 import os
 import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from .. import _platform
-from .._errors import printable
-from .._kernels import read_ranges
-from .._kernels.arrays import Bytes, Ints
-from .._kernels.ranges import MANY_READS, RESTAMPED
-from .base import Job, Ranges, StoredFile
+from ... import _platform
+from ..._errors import printable
+from ..._kernels import read_ranges
+from ..._kernels.arrays import Bytes, Ints
+from ..._kernels.ranges import MANY_READS, RESTAMPED
+from ..base import SAMPLE_BYTES, Job, Ranges, StoredFile, fingerprint_of
+from ..errors import changed
+from ..location import Location
 from .descriptors import Descriptor, Keeper, are_scarce
-from .errors import changed
-from .location import Location
 
 
 class LocalFile(StoredFile):
@@ -88,11 +89,29 @@ class LocalFile(StoredFile):
         return data
 
 
+def read_small(path: str, size: int, fingerprint: str) -> tuple[bytes, tuple[int, int]] | None:
+    """The bytes and the stamp of a file that is small enough for its fingerprint to cover it all.
+
+    None if it is larger, or is not that file.
+    """
+    if size > 2 * SAMPLE_BYTES:
+        return None
+    with suppress(OSError):
+        descriptor = _platform.open_for_reading(path)
+        try:
+            status, data = os.fstat(descriptor), _platform.read_at(descriptor, size, 0)
+        finally:
+            os.close(descriptor)
+        if fingerprint_of(status.st_size, data) == fingerprint:
+            return data, (status.st_size, status.st_mtime_ns)
+    return None
+
+
 def read_local(files: Sequence[LocalFile], ranges: Ranges, out: Bytes) -> None:
     """Put ranges into `out`. They are sorted by file, and every file has some."""
     first = 0
     while first < len(files):
-        held = open_some(files, first)
+        held = _open_some(files, first)
         stop = first + len(held)
         if len(held) == len(files):
             _read_open(files, held, ranges, out)
@@ -103,7 +122,7 @@ def read_local(files: Sequence[LocalFile], ranges: Ranges, out: Bytes) -> None:
         first = stop
 
 
-def open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
+def _open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
     """As many files from the `first` on as there are descriptors for, and one at least."""
     held = [files[first].open()]
     for number in range(first + 1, len(files)):
@@ -113,7 +132,7 @@ def open_some(files: Sequence[LocalFile], first: int) -> list[Descriptor]:
     return held
 
 
-def table_of(files: Sequence[LocalFile], held: list[Descriptor]) -> Ints:
+def _table_of(files: Sequence[LocalFile], held: list[Descriptor]) -> Ints:
     """Open files, as the kernels take them."""
     pairs = zip(files, held, strict=True)
     return np.array([(descriptor.number, *file.stamp) for file, descriptor in pairs], np.int64)
@@ -131,7 +150,7 @@ def _read_open(
                 descriptor.note_scattered_read(file.size)
     mappings = tuple([descriptor.mapping for descriptor in held])
     for _ in range(len(files) + 2):  # Each file may turn out to be merely touched, once.
-        table = table_of(files, held)
+        table = _table_of(files, held)
         failed, error = read_ranges(table, *ranges, out, mappings, asked)
         if failed < 0:
             return
