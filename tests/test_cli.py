@@ -40,7 +40,7 @@ def data(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["--help", "index", "info", "head", "verify"])
-def test_no_command_imports_torch(data, command):
+def test_no_command_but_bench_imports_torch(data, command):
     result = python("-X", "importtime", "-m", "torchrecords", command, data)
     imported = [line.rpartition("|")[2].strip() for line in result.stderr.splitlines()]
     assert "torchrecords._cli" in imported

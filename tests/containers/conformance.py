@@ -122,6 +122,14 @@ class FormatConformance:
         with pytest.raises((tr.StaleIndexError, FileNotFoundError), match="part-2"):
             dataset[-1]
 
+    def test_a_stream_has_the_same_order_through_a_manifest(self, folder, tmp_path):
+        def order(files):
+            stream = tr.IterableRecordDataset(self.open(files), None, shuffle="window")
+            return list(stream.indices())
+
+        tr.build_index(folder, manifest=tmp_path / "all")
+        assert order(tmp_path / "all") == order(folder)
+
     @pytest.mark.parametrize("cache_bytes", [0, None, 1 << 24])
     def test_a_store_gives_the_same_records(self, paths, http, tmp_path_factory, cache_bytes):
         urls = [f"{http.url}/data/{path.name}" for path in paths]
@@ -157,8 +165,9 @@ class FormatConformance:
     def test_the_wrong_class_names_the_right_one(self, paths, tmp_path):
         is_tfrecord = self.container.dataset == "TFRecordDataset"
         wrong = tr.ArrayRecordDataset if is_tfrecord else tr.TFRecordDataset
-        with pytest.raises(tr.CorruptRecordError, match=self.container.dataset):
-            wrong(paths[0])
+        for on_corrupt in ("raise", "skip"):
+            with pytest.raises(tr.CorruptRecordError, match=self.container.dataset):
+                wrong(paths[0], on_corrupt=on_corrupt)
         if not is_tfrecord and not self.container.paired_suffix:
             with pytest.raises(tr.CorruptRecordError, match="TFRecordDataset"):
                 self.open(write_tfrecord(tmp_path / f"other{self.suffix}", [b"record"]))
@@ -174,3 +183,5 @@ class FormatConformance:
         assert places == [(str(paths[0]), 6), (str(paths[1]), 0), (str(paths[1]), 1)]
         assert command("head", folder, "--records", 8, "--json")["records"] == shown[8:]
         assert "part-0" in command("head", folder)
+        if hasattr(tr, self.container.dataset):  # `bench` goes through the public class.
+            assert "records/s" in command("bench", folder, "--seconds", 0.01)

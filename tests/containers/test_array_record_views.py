@@ -8,7 +8,7 @@ import pytest
 
 import torchrecords as tr
 from tests.riegeli import write_array_record
-from tests.support import everything, example, ids, noise, plain
+from tests.support import everything, example, ids, noise, plain, source_of
 
 COUNT = 240
 # Uneven, so that a chunk's mean says little of any one record.
@@ -90,3 +90,13 @@ def test_a_stream_fetches_large_chunks_about_once(tmp_path, http, monkeypatch, s
     found = [int.from_bytes(record[:8], "little") for batch in batches for record in batch]
     assert sorted(found) == [*range(1600)]
     assert http.bytes_sent < 1.6 * path.stat().st_size
+
+
+def test_a_manifest_knows_where_chunks_begin_without_opening_every_file(tmp_path):
+    files = [
+        write_array_record(tmp_path / f"{n:02}", [b"x"] * 5, "group_size:3") for n in range(20)
+    ]
+    tr.build_index(files, manifest=tmp_path / "all")
+    files[1].unlink()
+    edges = source_of(tr.ArrayRecordDataset(tmp_path / "all")).edges()
+    assert edges.tolist() == [5 * file + first for file in range(20) for first in (0, 3)] + [100]

@@ -154,7 +154,7 @@ def test_a_dataset_that_tf_data_saved_is_named(saved, tmp_path):
         (IDX, "MNIST"),
         (gzip.compress(IDX), "MNIST"),
         (npy(TOKENS), "NumPy"),
-        (b"PAR1\x15\4" + bytes(50), "Parquet"),
+        (b"Obj\1" + bytes(50), "Avro"),
         (b"\x89HDF\r\n\x1a\n" + bytes(50), "HDF5"),
         (b"SEQ\6" + bytes(50), "SequenceFile"),
         (b"\x82SNAPPY\0" + bytes(50), "snappy-java"),

@@ -101,15 +101,23 @@ def test_the_features_that_infer_features_gave_have_that_error_too(tmp_path):
         everything(pickle.loads(pickle.dumps(tr.TFRecordDataset(train, tr.infer_features(test)))))
 
 
-def test_a_key_that_was_seen_may_be_left_out_but_one_that_was_missed_is_an_error(tmp_path):
+def test_a_key_that_was_missed_is_an_error_unless_features_were_dropped(tmp_path, kernels):
     path = write(tmp_path / "data", [example(x=1, y=2), example(x=1, y=2, z=3), example(x=1, y=2)])
     features = tr.infer_features(path, max_records=2)
-    del features["y"]
     dataset = tr.TFRecordDataset(path, features)
-    assert plain(dataset[0]) == {"x": 1}
+    assert plain(dataset[0]) == {"x": 1, "y": 2}
     with pytest.raises(tr.FeatureError, match=r"record 1 .* the key 'z'"):
-        dataset[1]
+        dataset.read_batch([0, 2, 1])
     assert dataset.column("x").tolist() == [1, 1, 1]
+    del features["y"]
+    assert plain(tr.TFRecordDataset(path, features)[1]) == {"x": 1}
+
+
+def test_records_with_no_new_key_are_parsed_once(tmp_path, monkeypatch):
+    path = write(tmp_path / "data", [example(x=1, y=2)] * 5)
+    dataset = tr.TFRecordDataset(path, tr.infer_features(path, max_records=2))
+    monkeypatch.delattr("torchrecords._schemas.guess.find_keys")
+    assert len(everything(dataset)) == 5
 
 
 @pytest.mark.filterwarnings("ignore:The features are inferred")

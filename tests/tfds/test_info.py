@@ -40,3 +40,11 @@ def test_several_configs_are_listed(tmp_path, capsys):
 def test_shards_that_are_named_are_described_as_files(tmp_path, capsys):
     assert main(["info", f"{numbered(tmp_path, [0, 1], [2])}/*.tfrecord*"]) == 0
     assert "3 records in 2 files" in capsys.readouterr().out
+
+
+def test_head_takes_the_folders_that_info_takes(tmp_path, capsys):
+    numbered(tmp_path / "name" / "1.0.0", range(2), range(2, 9))
+    for folder in ("name", "name/1.0.0"):
+        assert main(["head", str(tmp_path / folder), "--json"]) == 0
+        records = json.loads(capsys.readouterr().out)["records"]
+        assert [record["features"]["id"]["values"] for record in records] == [[0], [1], [2]]

@@ -10,6 +10,7 @@ from .._codecs.compression import parse_compression
 from .._containers.base import Container, skips_damage
 from .._containers.fixed import AnyFixedLength
 from .._errors import printable
+from .._kernels.arrays import Ints
 from .._storage import (
     Files,
     Location,
@@ -23,9 +24,10 @@ from .._storage import (
 )
 from .catalog import Entry
 from .damage import warn_of_damage
+from .edges import joined_edges, save_edges
 from .finding import detect_format, locate_shards
 from .manifest import home_of, is_manifest, listed_name
-from .manifest_file import Listed, encode_manifest
+from .manifest_file import Listed, ManifestFile, encode_manifest
 from .opening import Opener, Shard
 from .parallel import for_each_file
 from .scanning import Report, scan_file
@@ -51,6 +53,7 @@ class Indexed(NamedTuple):
     entry: Entry
     index_path: str | None
     header_size: int
+    edges: Ints | None
     schema: Any
     notes: frozenset[str]
 
@@ -77,24 +80,35 @@ def index_files(
             damaged[location.address] = shard
         path = shard.index.path if shard.index else None
         header_size = container.header_size(shard) if manifest else 0
-        return Indexed(shard.entry, path, header_size, shard.contents.schema, shard.contents.notes)
+        edges = container.edges(shard.directory) if manifest else None
+        return Indexed(
+            shard.entry, path, header_size, edges, shard.contents.schema, shard.contents.notes
+        )
 
     indexed = for_each_file(locations, index, workers, progress)
     warn_of_damage([damaged[file.address] for file in locations if file.address in damaged])
     if manifest:
         schemas = [(at.name, file.schema) for at, file in zip(locations, indexed, strict=True)]
         require_one_schema(container, schemas)
-        pairs = zip(names, indexed, strict=True)
-        files = [Listed(name, file.entry, file.header_size) for name, file in pairs]
-        notes = {note for file in indexed for note in file.notes}
-        data = encode_manifest(
-            container.name, container.skip_damage, home_of(manifest), files, notes
-        )
+        data = _encoded(container, manifest, names, indexed)
         if data != earlier:  # A new time stamp would outdate its columns.
             local = [location for location in locations if not location.remote]
             with publishing(manifest, local, durable=True) as draft, open(draft, "wb") as out:
                 out.write(data)
+        if any(file.edges is not None for file in indexed):
+            counts = [file.entry.records for file in indexed]
+            edges = joined_edges(counts, [file.edges for file in indexed])
+            save_edges(manifest, ManifestFile(data), edges)
     return indexed
+
+
+def _encoded(
+    container: Container, manifest: Location, names: list[str], indexed: list[Indexed]
+) -> bytes:
+    pairs = zip(names, indexed, strict=True)
+    files = [Listed(name, file.entry, file.header_size) for name, file in pairs]
+    notes = {note for file in indexed for note in file.notes}
+    return encode_manifest(container.name, container.skip_damage, home_of(manifest), files, notes)
 
 
 def _manifest_to_replace(manifest: Location) -> bytes:

@@ -42,6 +42,7 @@ def locate_shards(
         container.suffixes,
         container.companions,
         lambda name, head: is_manifest(head) or container.is_stray(name, head),
+        container.partitioned,
     )
     locations = locate_files(given, settings, rules)
     if container.paired_suffix:

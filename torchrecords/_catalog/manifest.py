@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, overload
 
 from .._errors import CorruptRecordError, StaleIndexError, printable
-from .._platform import with_forward_slashes
+from .._platform import absolute_path, with_forward_slashes
 from .._storage import Location, describe, is_url, made_once, read_head, read_whole, split_url
 from .manifest_file import MAGIC, MAX_BYTES, ManifestFile, UnusableManifestError
 
@@ -56,7 +56,7 @@ class Manifest(Sequence[Location]):
 
     def local_path(self, file: int) -> str:
         name = self.file.name(file)
-        path = self._folder + name
+        path = absolute_path(name, self._folder)
         return os.path.normpath(path) if name.startswith("..") else path
 
     def knows_version(self, file: int) -> bool:
@@ -101,9 +101,10 @@ def home_of(manifest: Location) -> str:
 def listed_name(file: Location, manifest: Location) -> str:
     """How a manifest at that place names the file."""
     if not file.remote and not manifest.remote:
-        return with_forward_slashes(
-            os.path.relpath(file.address, os.path.dirname(manifest.address))
-        )
+        path, home = with_forward_slashes(file.address), with_forward_slashes(manifest.address)
+        with suppress(ValueError):  # No relative path leads to another drive.
+            return with_forward_slashes(os.path.relpath(path, os.path.dirname(home)))
+        return path
     if not manifest.remote and file.name == file.address:
         return file.address
     if file.remote and manifest.remote and _store_of(file) == _store_of(manifest):

@@ -15,7 +15,7 @@ from .._containers.scanned import Findings, ScannedContainer
 from .._errors import CorruptRecordError
 from .._kernels import KERNELS
 from .._kernels.arrays import Bytes
-from .._storage import Storage, StoredFile, map_file
+from .._storage import ReadAhead, Storage, StoredFile, map_file
 from .index_file import LOOKS_LIKE, Summary
 
 NOT_CLOSED = "as when a file was flushed but not closed"
@@ -129,6 +129,7 @@ def _salvage(
     if summary.compression:
         summary = _inflate_what_is_sound(file, summary, spools)
         plain = Inflated(file, CODECS[summary.compression], *summary.extent, spools.mapped())
+    plain = ReadAhead(plain)  # Searching around damage takes small steps, some of them back.
     container.scan(plain, found := Findings(file.name, spools, skip_damage=True))
     found.close()
     if not found.count and "damage" in spools:

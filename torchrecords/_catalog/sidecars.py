@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 
+from .._platform import legal_name
 from .._storage import Location, download, made_once, publishing, restrict, split_url, upload
 
 BESIDE = ".torchrecords"
@@ -29,7 +30,8 @@ def sidecar_location(
 ) -> Location:
     """In `index_dir`, or without one beside the data. `kind` is how the name ends."""
     if index_dir:  # Data from many folders shares it, and names such as part-00000 recur.
-        return index_dir.joined(f"{_stem(data)}.{fingerprint[:16]}.{kind}")
+        name = f"{_stem(data)}.{fingerprint[:16]}.{kind}"
+        return index_dir.joined(name if index_dir.remote else legal_name(name))
     return data.joined("..", BESIDE, f"{_stem(data)}.{kind}")
 
 
@@ -55,7 +57,8 @@ class Sidecar:
     def cached(self) -> Location:
         data = self._data
         copy = data.name + self._edition if data.remote else os.path.normpath(data.address)
-        return Location.of(os.path.join(cache_root(), f"{_stem(data)}.{digest(copy)}.{self._kind}"))
+        name = legal_name(f"{_stem(data)}.{digest(copy)}.{self._kind}")
+        return Location.of(os.path.join(cache_root(), name))
 
     @property
     def shared(self) -> Location:

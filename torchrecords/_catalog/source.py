@@ -70,7 +70,7 @@ class RecordSource(ABC):
     def edges(self) -> Ints | None:
         """The first record of each group that is decoded as one, and then the number of records.
 
-        None if records are stored one by one. It opens every file, also those of a manifest.
+        None if records are stored one by one.
         """
         return None
 

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from .._kernels.frames import MAX_RECORD
 from .._storage import Files, Location, OverwrittenError, StorageSettings, made_once, reading
 from .catalog import Catalog, OpenedCatalog
 from .damage import warn_of_damage
+from .edges import joined_edges, saved_edges
 from .extents import ExtentTable
 from .finding import locate_shards
 from .listed import ListedCatalog
@@ -75,7 +77,7 @@ class RecordTable(RecordSource):
                 self._shards.keep(file, shard)
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = "_firsts", "_shards", "_extent_table"
+        derived = "_firsts", "_edges", "_shards", "_extent_table"
         return {**{k: v for k, v in vars(self).items() if k not in derived}, "meter": Meter()}
 
     def __len__(self) -> int:
@@ -124,7 +126,9 @@ class RecordTable(RecordSource):
             records = table.read(numbers, request, allocate, self._shards.open)
             if records is not None:
                 return records
-        return self._attempt(request, lambda files: self._container.read(files, request, allocate))
+        return self._attempt(
+            request, partial(self._container.read, request=request, allocate=allocate)
+        )
 
     def sizes(self, numbers: Ints) -> Ints:
         if not len(numbers):
@@ -148,14 +152,7 @@ class RecordTable(RecordSource):
         return self._attempt(request, lambda files: self._place(files[0], int(request.local[0])))
 
     def edges(self) -> Ints | None:
-        if not self.cost.grain:
-            return None
-        shards = self._shards.get_all(list(range(len(self.counts))))
-        edges = []
-        for shard, first in zip(shards, self._firsts.tolist(), strict=False):
-            own = self._container.edges(shard.directory)
-            edges.append(first + (np.arange(shard.records) if own is None else own))
-        return np.unique(np.concatenate([*edges, [self._length]]))
+        return self._edges if self.cost.grain else None
 
     def only(self, keys: Hashable) -> "RecordTable":
         container = self._opener.container.only(keys)
@@ -182,6 +179,16 @@ class RecordTable(RecordSource):
     @made_once
     def _firsts(self) -> Ints:
         return offsets_of(self.counts)
+
+    @made_once
+    def _edges(self) -> Ints:
+        if isinstance(manifest := self.locations, Manifest):
+            saved = saved_edges(manifest.location, manifest.file)
+            if saved is not None:
+                return saved
+        shards = self._shards.get_all(list(range(len(self.counts))))
+        each = [self._container.edges(shard.directory) for shard in shards]
+        return joined_edges(self.counts.tolist(), each)
 
     @made_once
     def _reads_in_order(self) -> bool:

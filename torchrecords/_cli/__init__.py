@@ -1,5 +1,6 @@
-"""The `torchrecords` command. It never imports torch."""
+"""The `torchrecords` command. Only `bench` imports torch."""
 
+import io
 import os
 import sys
 import warnings
@@ -14,6 +15,8 @@ from .options import parse_arguments
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, 1 if `verify` found damage, or 2 after an error."""
     arguments = parse_arguments(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows a pipe takes only a few alphabets.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

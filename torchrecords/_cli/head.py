@@ -35,7 +35,7 @@ _MOST_VALUES, _MOST_CHARACTERS = 8, 80
 
 def run(arguments: Namespace) -> None:
     if folder := tfds.find(arguments):
-        arguments.files = tfds.first_split(folder)
+        arguments.files = tfds.first_shards(folder)
     locations, opener = files_and_opener(arguments)
     if arguments.records:
         found = _chosen(RecordTable(locations, opener), arguments.records)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,12 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, got {text!r}")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"expected a number of seconds, got {text!r}")
+    return float(text)
 
 
 def _header_bytes(text: str) -> int | str:
@@ -40,21 +47,22 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(index_dir=None, on_corrupt="raise", workers=None, column=[], lengths=[])
     commands = parser.add_subparsers(dest="command", required=True)
-    index, info, head, verify = (
+    index, info, head, verify, bench = (
         _command(commands.add_parser(name, help=summary, description=summary))
         for name, summary in {
             "index": "build indexes beside the data; under torchrun each rank takes a share",
             "info": "show counts, sizes and features, with a features= dict to paste",
             "head": "show the first records, or chosen ones",
-            "verify": "check every CRC and list the damage; exits 1 if there is any",
+            "verify": "check every record and list the damage; exits 1 if there is any",
+            "bench": "stream for a few seconds, and show the rate and where the time goes",
         }.items()
     )
-    for command in (index, info, head):
+    for command in (index, info, head, bench):
         command.add_argument("--index-dir", metavar="DIR", help="keep indexes in this folder")
         command.add_argument(
             "--on-corrupt", choices=["raise", "skip"], default="raise", help="for damaged records"
         )
-    for command in (info, head, verify):
+    for command in (info, head, verify, bench):
         command.add_argument("--json", action="store_true", help="print one JSON object")
     for command in (index, verify):
         command.add_argument("--workers", type=_count, metavar="N", help="files at a time")
@@ -87,6 +95,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     choice.add_argument("-n", "--count", type=_count, default=3, metavar="N", help="records (3)")
     choice.add_argument("--records", type=_numbers, metavar="I,J", help="these record numbers")
     head.add_argument("--save-images", metavar="DIR", help="save encoded images in this folder")
+    _add_bench_options(bench)
     arguments = parser.parse_args(argv)
     layout = arguments.header_bytes or arguments.footer_bytes or arguments.hop_bytes
     if arguments.record_bytes is None and (layout or arguments.drop_remainder):
@@ -96,6 +105,15 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     if arguments.record_bytes is not None and (arguments.column or arguments.lengths):
         parser.error("--column and --lengths do not apply: fixed-length records have no features")
     return arguments
+
+
+def _add_bench_options(bench: argparse.ArgumentParser) -> None:
+    bench.add_argument("--seconds", type=_seconds, default=3, metavar="S", help="how long (3)")
+    bench.add_argument("--batch-size", type=_count, default=256, metavar="N", help="records (256)")
+    bench.add_argument("--num-workers", type=_count, default=0, metavar="N", help="processes (0)")
+    bench.add_argument("--no-shuffle", dest="shuffle", action="store_false", help="read in order")
+    bench.add_argument("--raw", action="store_true", help="pass no features= to the dataset")
+    bench.add_argument("--cache-dir", metavar="DIR", help="cache remote and compressed files here")
 
 
 def _command(command: argparse.ArgumentParser) -> argparse.ArgumentParser:

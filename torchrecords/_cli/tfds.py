@@ -20,19 +20,20 @@ def find(arguments: Namespace) -> Folder | None:
         return None
 
 
-def first_split(folder: Folder) -> list[str]:
-    """The shards of the split that the commands show: "train", if there is one."""
+def first_shards(folder: Folder) -> list[str]:
+    """The addresses of the first split's shards."""
     if not folder.splits:
         raise ValueError(f"{folder.place.name}: dataset_info.json lists no splits.")
-    return [file.address for file in folder.shard_files(_first_name(folder))]
+    return [file.address for file in folder.shard_files(first_split(folder))]
 
 
-def _first_name(folder: Folder) -> str:
+def first_split(folder: Folder) -> str:
+    """The one that the commands show: "train", if there is one."""
     return "train" if "train" in folder.splits else next(iter(folder.splits), "train")
 
 
 def describe(folder: Folder) -> dict[str, Any]:
-    first = _first_name(folder)
+    first = first_split(folder)
     options = ", decode_images=True" if any(leaf.kind == "image" for leaf in folder.leaves) else ""
     readable = [leaf.key for leaf in folder.leaves if leaf.kind != "unsupported"]
     if len(readable) < len(folder.leaves):

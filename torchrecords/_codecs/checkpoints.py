@@ -9,7 +9,7 @@ from typing import IO
 from .._kernels import BlockInflater
 from .._kernels.crc import crc32c
 from .._kernels.inflater import MID_BLOCK, STREAM_END
-from .._storage.base import Storage
+from .._storage import Storage
 from .compression import MAGIC_BYTES, Codec, Deflate, magic_of
 from .cursor import START, Checkpoint, Cursor, open_cursor
 

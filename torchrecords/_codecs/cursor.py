@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._kernels.arrays import view_of
 from .._kernels.inflater import MID_BLOCK, STREAM_END, BlockInflater
-from .._storage.base import Storage
+from .._storage import Storage
 from .._timing import READING, stage
 from .compression import Codec, Deflate, Sequential
 from .streams import Input

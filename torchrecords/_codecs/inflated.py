@@ -11,12 +11,11 @@ import numpy as np
 from .._errors import CorruptRecordError
 from .._kernels.arrays import Array, Bytes, Ints
 from .._kernels.crc import crc32c
-from .._storage.base import Job, Ranges, Storage
+from .._storage import Job, Ranges, Storage
 from .._timing import DECOMPRESSING, stage
 from .checkpoints import PAGE
 from .compression import Codec, Sequential
 from .cursor import AnyCursor, Checkpoint, open_cursor
-from .turns import TakingTurns
 
 # Checking records steps back by up to a megabyte. With no checkpoints, that is a fresh start.
 _PAGES_KEPT_WITHOUT_CHECKPOINTS = 32
@@ -35,7 +34,6 @@ class _Bookmark:
     """A live cursor at the end of a page, and the last pages, for a read from there on."""
 
     owner: object
-    file: TakingTurns
     cursor: AnyCursor
     pages: deque[bytes] = field(repr=False)
 
@@ -115,12 +113,9 @@ class Inflated(Storage):
             bookmark = self._nearest(start)
             if self.remote:
                 bookmark.cursor.expected_end = self._estimate(end + PAGE)
-            try:
-                for start in range(offset - offset % PAGE, end, PAGE):
-                    page = memoryview(self._page(bookmark, start))
-                    yield page[max(0, offset - start) : end - start]
-            finally:
-                bookmark.file.end_turn()
+            for start in range(offset - offset % PAGE, end, PAGE):
+                page = memoryview(self._page(bookmark, start))
+                yield page[max(0, offset - start) : end - start]
         except (ValueError, zlib.error) as error:
             raise CorruptRecordError(
                 f"the {self._codec.name} data is not what was indexed ({error}). The file is "
@@ -147,11 +142,10 @@ class Inflated(Storage):
                 return mark
         packed = self._histories[self._points[number - 1, 3] if number else 0 : history_end]
         history = zlib.decompressobj().decompress(packed.data, PAGE)
-        file = TakingTurns(self._file)
-        cursor = open_cursor(file, self._codec, Checkpoint(plain, stored, bits, history))
+        cursor = open_cursor(self._file, self._codec, Checkpoint(plain, stored, bits, history))
         cursor.end = self._stored_end
         kept = _PAGES_KEPT_WITHOUT_CHECKPOINTS if self._sequential else 1
-        return _Bookmark(self._token, file, cursor, deque(maxlen=kept))
+        return _Bookmark(self._token, cursor, deque(maxlen=kept))
 
     def _estimate(self, plain: int) -> int:
         """Roughly the compressed offset at which `plain` bytes are out."""

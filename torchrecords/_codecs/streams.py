@@ -10,7 +10,7 @@ from typing import Any
 
 from .._kernels.arrays import Buffer, Bytes
 from .._kernels.frames import FRAMING, MAX_RECORD
-from .._storage.base import Storage
+from .._storage import Storage
 from .._timing import READING, stage
 from .blocks import LARGEST_WINDOW, library, lz4_block, snappy_block
 

@@ -79,8 +79,8 @@ class ArrayRecordContainer(Container):
         offsets, _, ends, _ = chunk_entries(directories, which, numbers // groups)
         return offsets, ends - offsets
 
-    def edges(self, directory: Directory) -> Ints:
-        return np.arange(0, directory.records, directory.group)
+    def edges(self, directory: Directory) -> Ints | None:
+        return np.arange(0, directory.records, directory.group) if directory.group > 1 else None
 
     def read(self, files: Sequence[OpenFile], request: Request, allocate: Allocator) -> Records:
         return ChunkReading(self, files, request, self.verify).records(allocate, self.waste)

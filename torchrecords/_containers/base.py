@@ -18,8 +18,6 @@ from .foreign import apparent_compression, inflated_head, is_no_shard
 from .records import Records
 from .request import Request
 
-RECORDS = "index"  # Until the writer takes INDEX_KIND from tfrecord.py.
-
 
 class ReadCost(NamedTuple):
     record_bytes: float  # The mean.

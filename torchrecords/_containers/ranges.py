@@ -32,10 +32,14 @@ def read_extents(
     container: Container, files: Sequence[OpenFile], request: Request, allocate: Allocator
 ) -> Records:
     """The extents as they are stored, back to back in the order asked."""
-    storages, which = [file.storage for file in files], request.which
-    starts, sizes = container.extents([file.directory for file in files], which, request.local)
+    which, storages, file_sizes, directories = request.which, [], [], []
+    for file in files:
+        storages.append(file.storage)
+        file_sizes.append(file.storage.size)
+        directories.append(file.contents.directory)
+    starts, sizes = container.extents(directories, which, request.local)
     # Nothing is allocated from a damaged index. Unsigned, a negative number is huge.
-    room = np.array([storage.size for storage in storages])[which] - sizes
+    room = np.array(file_sizes)[which] - sizes
     wild = (sizes.view(np.uint64) > MAX_RECORD + FRAMING) | (starts < 0) | (starts > room)
     if wild.any():
         problem = "the index puts it outside the file. Run `torchrecords index --force`."

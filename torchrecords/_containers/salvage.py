@@ -1,10 +1,9 @@
 """Checking every record of a TFRecord file, and finding the sound ones around any damage.
 
-However the file is damaged, it is read about once and the work is in proportion to its size.
+However the file is damaged, the work is in proportion to its size.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
 from itertools import islice
 
 import numpy as np
@@ -56,21 +55,11 @@ def _count_sound(data: bytes, edges: Ints) -> int:
     return next(i for i in range(count) if crc32c(frames[edges[i] : edges[i + 1]]))
 
 
-def _read_block(plain: Scannable, number: int) -> bytes:
-    return plain.read(number * _BLOCK, _BLOCK)
-
-
 class _Salvaged:
-    """The file, of which the blocks within the look-ahead stay in memory."""
+    """The file, and how many bytes of it have been checked in vain."""
 
     def __init__(self, plain: Scannable) -> None:
-        self.size, self._wasted = plain.size, 0
-        self._block = lru_cache(_LOOK_AHEAD_BYTES // _BLOCK + 4)(partial(_read_block, plain))
-
-    def read(self, offset: int, size: int) -> bytes:
-        end = min(offset + size, self.size)
-        firsts = range(offset - offset % _BLOCK, end, _BLOCK)
-        return b"".join(self._block(at // _BLOCK)[max(0, offset - at) : end - at] for at in firsts)
+        self.size, self.read, self._wasted = plain.size, plain.read, 0
 
     def stated_end(self, start: int) -> int | None:
         length = stated_length(self.read(start, HEADER.size))

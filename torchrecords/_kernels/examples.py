@@ -19,20 +19,30 @@ class Wanted(NamedTuple):
 
 
 def parse_examples(
-    buffer: Buffer, starts: Ints, sizes: Ints, wanted: tuple[Wanted, ...]
+    buffer: Buffer,
+    starts: Ints,
+    sizes: Ints,
+    wanted: tuple[Wanted, ...],
+    others: set[int] | None = None,
 ) -> list[tuple[bytearray, bytearray, bytearray]] | int:
     """Three buffers for each wanted feature, or the number of the first malformed record.
 
     values: int64, float32, or for bytes an int64 start and size in `buffer`.
     counts: an int64 per record or step: how many values, or ABSENT minus the other kind found.
     steps:  for a feature list, an int64 per record: how many steps, or ABSENT.
+
+    `others` gets each section in which a record has more than is wanted.
     """
     data = view_of(buffer)
     columns = [(bytearray(), bytearray(), bytearray()) for _ in wanted]
     sections = {want.section for want in wanted}
+    keys = {(want.section, want.key) for want in wanted}
     for row, (start, size) in enumerate(zip(starts.tolist(), sizes.tolist(), strict=True)):
         try:
             found = entries(data, (start, start + size), sections)
+            if others is not None:
+                others |= {section for section, _ in found.keys() - keys}
+                others |= _filled_sections(data, (start, start + size)) - sections
             for (section, key, kind, _), (values, counts, steps) in zip(
                 wanted, columns, strict=True
             ):
@@ -44,6 +54,14 @@ def parse_examples(
         except MalformedError:
             return row
     return columns
+
+
+def _filled_sections(data: memoryview, record: Span) -> set[int]:
+    return {
+        section
+        for section, wire_type, (start, end) in fields(data, record)
+        if wire_type == DELIMITED and section in (CONTEXT, FEATURE_LISTS) and end > start
+    }
 
 
 def entries(

@@ -72,7 +72,7 @@ class ExampleDecoder(Decoder):
     def __repr__(self) -> str:
         return f"features={list(self._layouts)}"
 
-    def only(self, path: Path) -> Decoder:
+    def only(self, path: Path) -> "ExampleDecoder":
         for (name, layout), wanted in zip(self._layouts.items(), self._wanted, strict=True):
             if (name,) == path:
                 one = {name: layout.feature}
@@ -101,7 +101,15 @@ class ExampleDecoder(Decoder):
         )
 
     def __call__(self, records: Records) -> dict[str, Any]:
-        parsed = parse_examples(records.buffer, records.starts, records.sizes, self._wanted)
+        return self.parse(records, set())
+
+    @property
+    def wanted_keys(self) -> set[tuple[int, bytes]]:
+        return {(wanted.section, wanted.key) for wanted in self._wanted}
+
+    def parse(self, records: Records, others: set[int]) -> dict[str, Any]:
+        """`others` gets each section in which a record has keys that no feature reads."""
+        parsed = parse_examples(records.buffer, records.starts, records.sizes, self._wanted, others)
         if isinstance(parsed, int):
             raise RowError(parsed, advising(NOT_AN_EXAMPLE, self._remedy))
         columns = {}

@@ -13,6 +13,7 @@ from .._kernels.examples import CONTEXT, FEATURE_LISTS, NO_KIND
 from .columns import Column
 from .decoder import Decoder, Path, StoredKey
 from .dtypes import KIND_NAMES
+from .example import ExampleDecoder
 from .shapes import Shape
 from .survey import Sightings, Survey, key_bytes
 
@@ -87,22 +88,21 @@ def _tensor(layouts: set[tuple[str, Shape]], always: bool) -> Guess | None:
 class GuessingDecoder(Decoder):
     """For records that inference did not look at. One that breaks a guess is an error.
 
-    So is one with a key that inference missed, unless the decoder gives only part of each record.
-    The error says which features would fit.
+    So is one with a key that inference missed, unless the caller has dropped features and so shown
+    that not every key is wanted. The error says which features would fit.
     """
 
-    def __init__(
-        self, decoder: Decoder, found: Survey, sections: Collection[int], is_whole: bool = True
-    ) -> None:
+    def __init__(self, decoder: ExampleDecoder, found: Survey, sections: Collection[int]) -> None:
         self._decoder, self._found, self._sections = decoder, found, sections
         self._seen = {(section, key_bytes(name)) for section, name in found.keys}
-        self._is_whole = is_whole
+        dropped = {section for section, _ in self._seen - decoder.wanted_keys}
+        self._whole_sections = set(sections) - dropped
 
     def __repr__(self) -> str:
         return repr(self._decoder)
 
     def only(self, path: Path) -> Decoder:
-        return GuessingDecoder(self._decoder.only(path), self._found, self._sections, False)
+        return GuessingDecoder(self._decoder.only(path), self._found, self._sections)
 
     def holds(self, records: Records, path: Path) -> bool:
         return self._decoder.holds(records, path)
@@ -118,8 +118,8 @@ class GuessingDecoder(Decoder):
 
     def __call__(self, records: Records) -> Column:
         try:
-            columns = self._decoder(records)
-            if self._is_whole:
+            columns = self._decoder.parse(records, others := set[int]())
+            if others & self._whole_sections:
                 self._refuse_missed_keys(records)
             return columns
         except RowError as error:
@@ -138,7 +138,8 @@ class GuessingDecoder(Decoder):
     def _refuse_missed_keys(self, records: Records) -> None:
         found = find_keys(records.buffer, records.starts, records.sizes)
         for (section, key, kind), row in () if isinstance(found, int) else found.items():
-            if (section, key) not in self._seen and section in self._sections and kind != NO_KIND:
+            is_missed = section in self._whole_sections and (section, key) not in self._seen
+            if is_missed and kind != NO_KIND:
                 raise RowError(row, f"it has the key {key.decode(errors='replace')!r} too.")
 
     def _changes(self, records: Records, row: int) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._errors import printable
 from .._platform import with_forward_slashes
-from .._storage import Location, list_matches, open_file, public_name, read_whole
+from .._storage import Location, exists, list_matches, public_name, read_whole
 from .schema import Leaf, leaves
 
 _T = TypeVar("_T")
@@ -83,14 +83,6 @@ def _read_names(file: Location, leaf: Leaf) -> list[str]:
             )
         )
     return names
-
-
-def exists(file: Location) -> bool:
-    try:
-        open_file(file)
-    except FileNotFoundError:
-        return False
-    return True
 
 
 def _matches(place: Location, pattern: str) -> list[str]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from .._catalog.opening import Opener
 from .._catalog.table import RecordTable
 from .._errors import CorruptRecordError, printable
-from .._storage import Location, run_all
-from .folder import Folder, exists
+from .._storage import Location, exists, run_all
+from .folder import Folder
 from .splits import select
 
 _MOST_SLICES_NAMED = 5

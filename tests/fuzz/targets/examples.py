@@ -55,6 +55,12 @@ def check(data):
 
 
 def _compare(records, wanted):
+    others = set(), set()
+    for parse, sections in zip(
+        (native.parse_examples, examples.parse_examples), others, strict=True
+    ):
+        parsed = parse(records.buffer, records.starts, records.sizes, wanted, sections)
+    assert isinstance(parsed, int) or others[0] == others[1]
     results = [
         parse(records.buffer, records.starts, records.sizes, wanted)
         for parse in (native.parse_examples, examples.parse_examples)

@@ -67,6 +67,7 @@ static inline Outcome append_count(Column *column, size_t mark) {
 typedef struct {
     Column **slots;
     size_t mask;
+    int *others; /* gets the bit of each section in which a key turns up that no column reads */
 } Keys;
 
 /* Two keys of one size under eight bytes never collide. */
@@ -89,12 +90,13 @@ static inline bool has_key(const Column *column, Span key, uint64_t hash) {
            (size < 8 || memcmp(column->key.at, key.at, size) == 0);
 }
 
-/* The first column that reads a key, in either section, or NULL. */
+/* The first column that reads a key of the context, in either section, or NULL. */
 static inline Column *find_column(Keys keys, Span key) {
     Column *column;
     uint64_t hash = hash_key(key);
     for (size_t slot = first_slot(hash); (column = keys.slots[slot & keys.mask]); slot++)
         if (has_key(column, key, hash)) break;
+    if (!column) *keys.others |= CONTEXT;
     return column;
 }
 

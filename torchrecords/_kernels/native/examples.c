@@ -4,10 +4,10 @@
 
 /* Keys */
 
-static bool index_keys(Keys *keys, Column *columns, size_t width) {
+static bool index_keys(Keys *keys, Column *columns, size_t width, int *others) {
     size_t size = 16;
     while (size < 4 * width) size *= 2;
-    *keys = (Keys){calloc(size, sizeof(Column *)), size - 1};
+    *keys = (Keys){calloc(size, sizeof(Column *)), size - 1, others};
     for (size_t i = 0; keys->slots && i < width; i++) {
         columns[i].hash = hash_key(columns[i].key);
         size_t slot = first_slot(columns[i].hash);
@@ -25,8 +25,13 @@ static inline Outcome note_entry(Keys keys, int section, Span entry) {
     /* No early exit: several columns may read one key. */
     Column *column;
     uint64_t hash = hash_key(key);
-    for (size_t slot = first_slot(hash); (column = keys.slots[slot & keys.mask]); slot++)
-        if (column->section == section && has_key(column, key, hash)) column->entry = entry;
+    bool is_read = false;
+    for (size_t slot = first_slot(hash); (column = keys.slots[slot & keys.mask]); slot++) {
+        if (column->section != section || !has_key(column, key, hash)) continue;
+        column->entry = entry;
+        is_read = true;
+    }
+    if (!is_read) *keys.others |= section;
     return PARSED;
 }
 
@@ -34,7 +39,10 @@ static Outcome find_entries(Keys keys, int sections, Span record) {
     EACH_FIELD(map, record) {
         if (map.tag != TAG(CONTEXT, DELIMITED) && map.tag != TAG(FEATURE_LISTS, DELIMITED)) continue;
         int section = (int)(map.tag >> 3);
-        if (!(sections & section)) continue;
+        if (!(sections & section)) {
+            if (span_size(map.body)) *keys.others |= section;
+            continue;
+        }
         EACH_FIELD(entry, map.body) {
             if (entry.tag == TAG(1, DELIMITED)) TRY(note_entry(keys, section, entry.body));
         }
@@ -151,10 +159,13 @@ static Outcome parse_records(Batch *batch, Ranges records, size_t *row) {
     return PARSED;
 }
 
-Outcome parse_examples(Span buffer, Ranges records, Column *columns, size_t width, size_t *failed) {
+/* `report` gets the number of a malformed record, or else the sections that have other keys. */
+Outcome parse_examples(Span buffer, Ranges records, Column *columns, size_t width, size_t *report) {
+    int others = 0;
     Batch batch = {.buffer = buffer, .columns = columns, .width = width};
-    if (!index_keys(&batch.keys, columns, width)) return OUT_OF_MEMORY;
-    Outcome outcome = parse_records(&batch, records, failed);
+    if (!index_keys(&batch.keys, columns, width, &others)) return OUT_OF_MEMORY;
+    Outcome outcome = parse_records(&batch, records, report);
+    if (outcome == PARSED) *report = (size_t)others;
     free(batch.keys.slots);
     return outcome;
 }

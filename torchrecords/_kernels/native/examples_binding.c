@@ -30,14 +30,26 @@ static PyObject *export_columns(Column *columns, size_t width) {
     return list;
 }
 
+static bool add_sections(PyObject *set, size_t bits) {
+    for (long section = CONTEXT; section <= FEATURE_LISTS; section++) {
+        if (!(bits & (size_t)section)) continue;
+        PyObject *number = PyLong_FromLong(section);
+        bool added = number && PySet_Add(set, number) == 0;
+        Py_XDECREF(number);
+        if (!added) return false;
+    }
+    return true;
+}
+
 static PyObject *py_parse_examples(PyObject *module, PyObject *args) {
     Py_buffer views[3];
-    PyObject *wanted, *result = NULL;
-    if (!PyArg_ParseTuple(args, "y*y*y*O!", views, views + 1, views + 2, &PyTuple_Type, &wanted))
+    PyObject *wanted, *others = NULL, *result = NULL;
+    if (!PyArg_ParseTuple(args, "y*y*y*O!|O!", views, views + 1, views + 2, &PyTuple_Type, &wanted,
+                          &PySet_Type, &others))
         return NULL;
     Span data = span_of(views);
     Ranges records;
-    size_t width = (size_t)PyTuple_Size(wanted), failed = 0;
+    size_t width = (size_t)PyTuple_Size(wanted), report = 0;
     Column *columns = PyMem_Calloc(width + 1, sizeof *columns);
     if (!columns) {
         PyErr_NoMemory();
@@ -46,11 +58,12 @@ static PyObject *py_parse_examples(PyObject *module, PyObject *args) {
     } else if (describe_columns(wanted, columns, width, records.count)) {
         Outcome outcome;
         Py_BEGIN_ALLOW_THREADS
-        outcome = parse_examples(data, records, columns, width, &failed);
+        outcome = parse_examples(data, records, columns, width, &report);
         Py_END_ALLOW_THREADS
         result = outcome == PARSED      ? export_columns(columns, width)
-                 : outcome == MALFORMED ? PyLong_FromSize_t(failed)
+                 : outcome == MALFORMED ? PyLong_FromSize_t(report)
                                         : PyErr_NoMemory();
+        if (result && outcome == PARSED && others && !add_sections(others, report)) Py_CLEAR(result);
     }
     for (size_t i = 0; columns && i < width; i++) {
         free(columns[i].values.data);

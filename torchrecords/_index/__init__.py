@@ -1,1 +1,0 @@
-"""Old names, until their last importers use those of `_catalog`."""
