@@ -52,6 +52,7 @@ def read(tmp_path, values, feature):
         ([{"a": {"b": 1}}, None], Feature(torch.int64, default=9, key="x/a/b"), [1, 9]),
         ([{"a/b": 1, "a": {"b": 2}}], Feature(torch.int64, key="x/a/b"), [1]),
         (PEOPLE, Feature(torch.int64, (None,), key="x/age"), [[1, 2], [], []]),
+        (PEOPLE, Feature(torch.int64, default=0, key="x/1/age"), [2, 0, 0]),
         (ATTRIBUTES, Feature(torch.int64, default=0, key="x/b"), [0, 2, 0]),
     ],
 )

@@ -5,7 +5,6 @@ import gzip
 import os
 import sys
 
-import numpy as np
 import pytest
 import torch
 
@@ -181,20 +180,22 @@ def test_an_encrypted_file_is_refused_by_name(tmp_path, plaintext_footer):
             tr.ParquetDataset(path, on_corrupt=on_corrupt)
 
 
-def test_any_wrong_byte_gives_rows_or_an_error_that_names_the_file(tmp_path):
-    columns = {"id": range(6), "text": list("abcabc"), "meta": [{"tokens": [1, 2]}] * 6}
-    path = write(tmp_path / "a.parquet", columns, 3, store_schema=False)
-    sound, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
-    for position in rng.choice(len(sound), int(os.environ.get("FLIPS", 200))):
+@pytest.mark.slow
+def test_a_wrong_bit_anywhere_gives_rows_or_an_error_that_names_the_file(tmp_path):
+    """Some of these end the process if pyarrow's description of the chunk is simply looked at."""
+    columns = {"text": list("aba"), "meta": [{"tokens": [1, 2]}] * 3}
+    path = write(tmp_path / "a.parquet", columns, store_schema=False)
+    sound, refused = path.read_bytes(), 0
+    for position in range(len(sound)):
         path.write_bytes(sound)
-        flip(path, position, 1 << int(rng.integers(8)))
+        flip(path, position, 16)
         try:
             dataset = tr.ParquetDataset(path)
             dataset.read_batch(range(len(dataset)))
         except tr.RecordError as error:
             assert error.path == str(path)
             refused += 1
-    assert refused > 20
+    assert refused > len(sound) / 4
 
 
 def test_without_pyarrow_the_error_names_the_extra(monkeypatch):

@@ -68,7 +68,7 @@ class ParquetContainer(Container):
         return directory.edges[:-1]
 
     def position(self, directory: Directory, number: int) -> str:
-        return f"row group {directory.groups[directory.groups_of(np.array([number]))[0]]}"
+        return f"row group {directory.groups[directory.edges.searchsorted(number, 'right') - 1]}"
 
     def sizes(self, directories: list[Directory], which: Ints, numbers: Ints) -> Ints:
         """The mean of each record's row group."""
@@ -78,20 +78,19 @@ class ParquetContainer(Container):
         self, plain_bytes: int, records: int, directories: Callable[[], list[Directory]]
     ) -> ReadCost:
         some = directories()
-        size = sum(int(directory.group_bytes(self.keys).sum()) for directory in some)
+        sizes = [size for directory in some for size in directory.group_bytes(self.keys).tolist()]
         rows = sum(int(directory.edges[-1]) for directory in some)
-        groups = sum(len(directory.groups) for directory in some)
-        return ReadCost(size / max(1, rows), True, grain=size / max(1, groups), decoded=True)
+        # Weighted by size, as each file ends with a short group.
+        grain = sum(size**2 for size in sizes) // max(1, sum(sizes))
+        return ReadCost(sum(sizes) / max(1, rows), True, grain=grain, decoded=True)
 
     def read(self, files: Sequence[OpenFile], request: Request, allocate: Allocator) -> Records:
-        from .reading import Reading
+        from .reading import read_rows
 
         sizes = self.sizes([file.directory for file in files], request.which, request.local)
-        allocate(
-            int(sizes.sum())
-        )  # pyarrow has memory of its own, but a stream may refuse so much.
+        allocate(int(sizes.sum()))  # pyarrow has its own memory, but a stream may refuse so much.
         with stage(DECOMPRESSING):
-            return Reading(self.keys, self.verify, self.waste).records(files, request, sizes)
+            return read_rows(files, request, self.keys, self.verify, self.waste)
 
     def pool(self, parts: list[Records]) -> Callable[[Ints], Records]:
         from .tables import pooled
@@ -116,9 +115,10 @@ def require_pyarrow() -> None:
 def _by_group(
     directories: list[Directory], which: Ints, numbers: Ints, values: Callable[[Directory], Ints]
 ) -> Ints:
-    """For each record, the value that its row group has."""
+    """For each record, the value that its row group has. The records ascend."""
     found = np.empty_like(numbers)
     for start, stop in pairwise(runs_of(which).tolist()):
         directory = directories[which[start]]
-        found[start:stop] = values(directory)[directory.groups_of(numbers[start:stop])]
+        counts = np.diff(numbers[start:stop].searchsorted(directory.edges))
+        found[start:stop] = np.repeat(values(directory), counts)
     return found

@@ -31,7 +31,7 @@ class Directory:
     footer_size: int = 0
     partition: dict[str, str | None] = field(default_factory=dict)
     codec: str | None = None
-    _chosen: dict[Keys, Ints] = field(default_factory=dict, init=False)
+    _choices: dict[Keys, tuple[Ints, Ints]] = field(default_factory=dict, init=False)
 
     @classmethod
     def empty(cls) -> "Directory":
@@ -48,19 +48,21 @@ class Directory:
         ends = (self.starts + self.stored_sizes).max(axis=1, initial=0)
         return np.minimum(self.starts.min(axis=1, initial=2**62), ends), ends
 
-    def groups_of(self, rows: Ints) -> Ints:
-        return self.edges.searchsorted(rows, "right") - 1
-
     def chosen(self, keys: Keys) -> Ints:
         """The places in `leaves` of those that the keys need."""
-        if keys not in self._chosen:
-            needed = self.schema.leaves_under(keys) if self.schema else []
-            self._chosen[keys] = np.flatnonzero(np.isin(self.leaves, needed))
-        return self._chosen[keys]
+        return self._choice(keys)[0]
 
     def group_bytes(self, keys: Keys) -> Ints:
         """Decoded, and at least one for each row."""
-        return np.maximum(self.decoded_sizes[:, self.chosen(keys)].sum(axis=1), self.counts)
+        return self._choice(keys)[1]
 
     def row_bytes(self, keys: Keys) -> Ints:
         return -(-self.group_bytes(keys) // self.counts)
+
+    def _choice(self, keys: Keys) -> tuple[Ints, Ints]:
+        if keys not in self._choices:
+            needed = self.schema.leaves_under(keys) if self.schema else []
+            chosen = np.flatnonzero(np.isin(self.leaves, needed))
+            sizes = np.maximum(self.decoded_sizes[:, chosen].sum(axis=1), self.counts)
+            self._choices[keys] = chosen, sizes
+        return self._choices[keys]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..._errors import printable
 from .directory import Keys
-from .types import Path, leaf_paths, path_to, plain_type, spelled, type_at
+from .types import Path, Position, leaf_paths, path_to, plain_type, spelled, type_at
 
 Shape = tuple[int | None, ...]
 
@@ -50,11 +50,15 @@ class FileSchema:
 
     def leaves_under(self, keys: Keys) -> list[int]:
         """The numbers of Parquet's own columns that the keys need."""
-        paths = [()] if keys is None else list(filter(None, (path_to(self.row, k) for k in keys)))
+        if keys is None:
+            return list(range(len(self.leaves)))
+        found = filter(None, (path_to(self.row, key) for key in keys))
+        paths = {tuple(step for step in path if not isinstance(step, Position)) for path in found}
+        starts = {path[:depth] for path in paths for depth in range(1, len(path))}
         return [
             number
             for number, leaf in enumerate(self.leaves)
-            if any(leaf[: len(path)] == path[: len(leaf)] for path in paths)
+            if leaf in starts or any(leaf[: depth + 1] in paths for depth in range(len(leaf)))
         ]
 
     def difference(self, other: "FileSchema") -> str:

@@ -15,7 +15,7 @@ from .source import Source
 from .types import plain_table
 
 PIECE_BYTES = 8 << 20
-_RUN_BYTES = 32 << 20
+RUN_BYTES = 32 << 20  # The most that is fetched ahead of decoding, give or take a group.
 _BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 4 << 20, 16 << 20  # For all columns, in a large group.
 _SMALLEST_BUFFER = 64 << 10
 _FOOTER_GROWTH = 10  # From stored to parsed.
@@ -47,7 +47,7 @@ class RowGroups:
             return []
         sizes = self.sizes[groups]
         is_large = sizes > PIECE_BYTES
-        is_cut = (np.diff(np.cumsum(sizes) // _RUN_BYTES) > 0) | is_large[1:] | is_large[:-1]
+        is_cut = (np.diff(np.cumsum(sizes) // RUN_BYTES) > 0) | is_large[1:] | is_large[:-1]
         return np.split(groups, np.flatnonzero(is_cut) + 1)
 
     def piece_rows(self, groups: Ints) -> int:
@@ -97,17 +97,13 @@ class RowGroups:
         number = self.directory.groups[groups[0]]
         raise DamagedGroupError(int(groups[0]), f"row group {number} cannot be decoded: {how}")
 
-    def check(self, groups: Ints) -> None:
-        for _ in self.pieces(groups) if self.has_columns else ():
-            pass
-
     def _open(self, source: Source, groups: Ints) -> pq.ParquetReader:
         directory, chunks, buffer_size = self.directory, np.ix_(groups, self._chosen), 0
         footer = decoded_chunks.get(directory)
         if footer is None:
             keep_footer(directory, footer := read_footer(self.storage, directory.footer_size))
         sizes = directory.stored_sizes[chunks].ravel()
-        if len(groups) > 1 or sizes.sum() <= _RUN_BYTES:
+        if len(groups) > 1 or sizes.sum() <= RUN_BYTES:
             source.fetch(directory.starts[chunks].ravel(), sizes)
         else:
             total = _REMOTE_BUFFER_BYTES if self.storage.remote else _BUFFER_BYTES

@@ -16,12 +16,13 @@ Take = Callable[[Ints], pa.Array]
 
 @dataclass(frozen=True)
 class ArrowRecords(Records):
-    """Their values are in `table`, whose memory nobody else has. The sizes are estimates."""
+    """Their values are in `table`, whose memory nobody else has. Each has the mean size."""
 
     table: pa.Table
 
     @classmethod
-    def holding(cls, table: pa.Table, sizes: Ints) -> "ArrowRecords":
+    def holding(cls, table: pa.Table, count: int) -> "ArrowRecords":
+        sizes = np.full(count, table.get_total_buffer_size() // max(1, count))
         return cls(new_buffer(0), np.zeros_like(sizes), sizes, table)
 
     def taken(self, rows: Ints) -> "ArrowRecords":
@@ -30,8 +31,7 @@ class ArrowRecords(Records):
 
 def pooled(parts: list[Records]) -> Callable[[Ints], ArrowRecords]:
     pool = Pool([cast(ArrowRecords, part).table for part in parts])
-    sizes = np.concatenate([part.sizes for part in parts])
-    return lambda rows: ArrowRecords.holding(pool.take(rows), sizes.take(rows))
+    return lambda rows: ArrowRecords.holding(pool.take(rows), len(rows))
 
 
 def joined(tables: list[pa.Table]) -> pa.Table:

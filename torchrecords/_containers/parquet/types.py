@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-Path = tuple[str, ...]  # Names of columns and of fields in structs. Lists add none.
+Path = tuple[str, ...]  # Names of columns, of fields and of a map's keys, and positions in lists.
 
 # What these give depends on the type. Other extensions read as what they store, whether or not the
 # library that defines them happens to be imported.
@@ -14,6 +14,10 @@ _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 _VARYING_LISTS = pa.ListType | pa.LargeListType | pa.ListViewType | pa.LargeListViewType
 
 Lists = pa.LargeListType | pa.FixedSizeListType  # Those that `plain_type` leaves.
+
+
+class Position(str):
+    """A step of a path to one item of a list. A name there leads into every item instead."""
 
 
 def plain_type(type: pa.DataType) -> pa.DataType:
@@ -66,7 +70,12 @@ def innermost(type: pa.DataType) -> pa.DataType:
 
 def path_to(type: pa.DataType, key: str) -> Path | None:
     """Where a key such as "meta/id" leads in a plain type. A stored name may have slashes too."""
-    type = innermost(type)
+    if isinstance(type, Lists):
+        first, slash, inner = key.partition("/")
+        if not (first.isdecimal() and len(first) < 10):
+            return path_to(type.value_type, key)
+        rest = path_to(type.value_type, inner) if slash else ()
+        return None if rest is None else (Position(first), *rest)
     if isinstance(type, pa.MapType):
         return (key,) if type.key_type == pa.large_string() else None
     if not isinstance(type, pa.StructType):
@@ -85,6 +94,8 @@ def type_at(type: pa.DataType, path: Path) -> pa.DataType:
     """A field of a list of structs is a list of that field's values."""
     if not path:
         return type
+    if isinstance(path[0], Position):
+        return type_at(type.value_type, path[1:])
     if isinstance(type, Lists):
         return list_like(type, type_at(type.value_type, path))
     if isinstance(type, pa.MapType):

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from ..._containers.parquet.footer import said_by
 from ..._containers.parquet.tables import offsets_in
-from ..._containers.parquet.types import Lists, spelled
+from ..._containers.parquet.types import Lists, Position, spelled
 from ..._errors import CorruptRecordError, RowError
 from ..._kernels.arrays import Array, Ints
 from ..columns import objects, row_holding
@@ -30,6 +30,11 @@ def array_at(array: pa.Array, path: Path) -> pa.Array:
         return pc.map_lookup(array, pa.scalar(path[0], type.key_type), "last")
     if isinstance(type, pa.FixedSizeListType):
         array = array.cast(pa.large_list(type.value_type))
+    if isinstance(path[0], Position):
+        offsets = offsets_in(array)
+        places = offsets[:-1] + int(path[0])
+        is_absent = (places >= offsets[1:]) | array.is_null().to_numpy(zero_copy_only=False)
+        return array_at(array.values.take(pa.array(places, mask=is_absent)), path[1:])
     nulls = array.is_null() if array.null_count else None
     offsets = pa.array(offsets_in(array))
     return pa.LargeListArray.from_arrays(offsets, array_at(array.values, path), mask=nulls)
