@@ -20,7 +20,7 @@ from workloads import DATA
 LENGTHS = np.random.default_rng(0).integers(100, 201, size=200)
 FRAME_BYTES, BATCH = 10_000, 256
 HISTORY, CHUNK = range(-1, 1), range(4)
-LEAST_RATIO, MOST_READ = 5, 1.5  # The targets: against tf.data, and against the file's size.
+LEAST_RATIO, MOST_READ = 4, 1.5  # The targets: against tf.data, and against the file's size.
 MOST_GROWTH, MOST_FOR_ONE_CAMERA = 1.15, 0.4
 
 

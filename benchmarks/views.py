@@ -104,7 +104,7 @@ CONTENDERS = {
 # The first contender of each is the baseline, and the second has the target.
 RACES = {
     "selection": (["all of tabular", "90% of it"], 0.8),
-    "packing": (["grain", "pack"], 10),
+    "packing": (["grain", "pack"], 20),
     "mixture": (["one gzip file", "two, mixed 3 : 1", "100, mixed"], 0.7),
 }
 

@@ -20,7 +20,7 @@ START, IGNORED = 0, -100
 def write_data(path):
     rng = np.random.default_rng(0)
     with tr.TFRecordWriter(path) as writer:
-        for length in rng.integers(4, 17, size=800):
+        for length in rng.integers(4, 17, size=500):
             inputs = rng.integers(1, VOCABULARY, size=length)
             writer.write({"inputs": inputs, "targets": inputs[: rng.integers(2, length // 2 + 1)]})
 

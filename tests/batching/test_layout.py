@@ -90,6 +90,13 @@ def test_structures_are_kept_and_text_gives_an_entry_for_each_sample(dataset, as
     assert plain([inner["array"], halves]) == [[[1, 1], [3, 3], [2, 2]], [0.5, 1.5, 1]]
 
 
+def test_a_named_tuple_is_padded_by_position_also_where_workers_share_a_batch(dataset):
+    pairs = dataset.map(lambda sample: Pair("a", sample["ragged"]), pad={1: 0})
+    stream = tr.IterableRecordDataset(pairs, 3, shuffle="window")
+    (batch,) = tr.RecordLoader(stream, num_workers=2)
+    assert (type(batch), sorted(batch.value.tolist())) == (Pair, [[1, 0, 0], [2, 2, 0], [3, 3, 3]])
+
+
 def test_a_key_that_some_results_lack_is_an_error(dataset, as_one_batch):
     with pytest.raises(ValueError, match=r"record 1\b.*'extra'"):
         as_one_batch(dataset.map(lambda s: {"id": 0, "extra": 0} if s["id"] == 3 else {"id": 0}))

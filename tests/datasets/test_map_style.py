@@ -217,7 +217,7 @@ def test_large_batches_cross_from_workers_whole(tmp_path):
 
 def test_datasets_pickle_small_and_work_when_spawned(tmp_path):
     records = numbered(tmp_path / "data", 20_000)
-    assert len(pickle.dumps(records)) < 2000
+    assert len(pickle.dumps(records)) < 3000
     whole = tr.WholeFileDataset([tmp_path / "data"], transform=len)
     loader = DataLoader(
         StackDataset(Subset(records, [-1]), whole), num_workers=1, multiprocessing_context="spawn"

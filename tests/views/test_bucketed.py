@@ -24,7 +24,7 @@ def test_each_record_comes_once_in_a_padded_batch_within_the_tokens(tmp_path, sh
 
 
 def test_batches_are_mostly_tokens_and_differ_between_epochs(tmp_path):
-    buckets = documents(tmp_path / "data", log_normal(6000, 256)).bucket("tokens", 2048)
+    buckets = documents(tmp_path / "data", log_normal(3000, 256)).bucket("tokens", 2048)
     loader = tr.RecordLoader(tr.IterableRecordDataset(buckets, shuffle=True))
     epochs = list(loader), list(loader)
     assert np.concatenate([batch["tokens"].ravel() > 0 for batch in epochs[0]]).mean() >= 0.9
@@ -146,10 +146,12 @@ def test_a_sequence_whose_time_is_not_its_first_axis_is_refused(speech):
     assert waves.bucket("seconds", 50)[0]["wave"].ndim == 3
 
 
-def test_a_collate_fn_gets_each_buckets_records_with_their_source(tmp_path):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_collate_fn_gets_each_buckets_records_with_their_source(tmp_path, workers):
     buckets = documents(tmp_path / "data", [2, 1, 4]).bucket("tokens", 4)
     mixed = tr.MixedDataset([buckets], [1], source_key="source")
-    batches = plain(list(tr.IterableRecordDataset(mixed, collate_fn=list)))
+    stream = tr.IterableRecordDataset(mixed, shuffle=True, collate_fn=list)
+    batches = plain(list(tr.RecordLoader(stream, num_workers=workers)))
     records = [
         {"id": n, "tokens": tokens_of(n, size), "source": 0} for n, size in enumerate([2, 1, 4])
     ]

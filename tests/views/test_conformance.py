@@ -19,7 +19,7 @@ from tests.support import (
     source_of,
     unbatched,
 )
-from tests.views.kinds import BATCHES, CUTTING, VIEWS, is_allowed, scattered
+from tests.views.kinds import BATCHES, CUTTING, NOT_TO_BE_CUT, VIEWS, is_allowed, scattered
 
 
 def random_nesting(seed):
@@ -57,9 +57,11 @@ def case(request, tmp_path_factory):
         documents(folder / f"{shard}", lengths, 100 * shard, rng.choice([None, "GZIP"]))
     dataset = open_documents(folder, index_dir=folder / ".indexes")
     samples = samples_in(dataset)
-    for kind in map(VIEWS.get, request.param):
-        dataset = kind.make(dataset)
-        samples = kind.model(samples) if kind.model else samples_in(dataset)
+    for place, name in enumerate(request.param):
+        dataset, model = VIEWS[name].make(dataset), VIEWS[name].model
+        # A part keeps the packs of the first epoch, and a repeat gets random numbers of its own.
+        is_by_chance = name != "map" and NOT_TO_BE_CUT & set(request.param[:place])
+        samples = model(samples) if model and not is_by_chance else samples_in(dataset)
     assert samples
     dataset.set_epoch(EPOCH)
     return Case(dataset, samples, lambda size: None if BATCHES & set(request.param) else size)

@@ -95,6 +95,14 @@ def test_only_what_cannot_fit_is_cut(tmp_path, split, max_records):
     assert sorted(run for pack in packs for run in segments_of(pack)) == expected
 
 
+def test_reading_packs_at_random_fills_each_group_once_in_an_epoch(tmp_path, monkeypatch):
+    packed = documents(tmp_path / "data", [3, 5, 7] * 9).pack("tokens", 16, max_records=3)
+    first = packed[0]
+    monkeypatch.setattr("torchrecords._order.fitting.fill_packs", None)
+    assert packed[0]["tokens"].equal(first["tokens"])
+    assert sum(int(pack["segment_ids"].max()) for pack in packed) == 27
+
+
 def test_cutting_only_long_records_leaves_packs_nearly_full(tmp_path):
     lengths = log_normal(2000, 256)
     packed = documents(tmp_path / "data", lengths).pack("tokens", 64, split="long")

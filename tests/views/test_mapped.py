@@ -2,7 +2,6 @@ import os
 import pickle
 import threading
 from collections import Counter
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -78,7 +77,7 @@ def test_a_source_gets_new_generators_on_each_pass(dataset, advance):
     assert len({noise for _ in range(3) for b in loader for noise in b["noise"].tolist()}) == 450
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_set_epoch_reaches_the_persistent_workers_of_a_stock_loader(dataset, method):
     noisy = dataset.map(with_noise, seed=0)
     options = {"persistent_workers": True, "multiprocessing_context": method}
@@ -90,10 +89,11 @@ def test_set_epoch_reaches_the_persistent_workers_of_a_stock_loader(dataset, met
 
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_a_map_runs_on_several_threads_and_keeps_its_order(dataset, batch_size):
-    together, seen = threading.Barrier(3, timeout=60), set()
+    together, seen = threading.Barrier(3, timeout=20), set()
 
     def meet(sample):
-        if threading.current_thread() not in seen:
+        # The first samples are mapped here, to see whether that moves a global generator.
+        if sample["id"] >= 8 and threading.current_thread() not in seen:
             seen.add(threading.current_thread())
             together.wait()
         return sample
@@ -143,7 +143,7 @@ def test_torch_takes_one_thread_in_a_map_and_keeps_its_own_elsewhere(dataset):
     torch.set_num_threads(2)
     try:
         counting = dataset.map(lambda _: torch.get_num_threads())
-        assert {int(n) for n in tr.IterableRecordDataset(counting, num_threads=2)} == {1}
+        assert set(list(tr.IterableRecordDataset(counting, num_threads=2))[8:]) == {1}
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
@@ -164,12 +164,10 @@ def test_none_leaves_a_sample_out_and_steps_stay_equal(dataset):
 
 
 @pytest.mark.parametrize("batch_size", [None, 1])
-def test_a_step_with_nothing_left_points_to_select(dataset, batch_size):
+def test_a_step_with_nothing_left_on_one_of_several_ranks_points_to_select(dataset, batch_size):
     some = dataset.select(slice(1, None)).map(without_multiples_of_three)
-    items = iter(tr.IterableRecordDataset(some, batch_size))
-    assert ids(islice(items, 2)) == [1, 2]
-    with pytest.raises(ValueError, match=r"data: record 3\b.*None.*select"):
-        next(items)
+    with pytest.raises(ValueError, match=r"data: record \d+\b.*None.*select"):
+        list(tr.IterableRecordDataset(some, batch_size, rank=0, world_size=2))
 
 
 class UndecodableError(Exception):
@@ -220,7 +218,7 @@ def test_collate_fn_gets_each_batchs_samples_on_the_threads(dataset):
     some = dataset.map(without_multiples_of_three)
     batches, threads = zip(*tr.IterableRecordDataset(some, 6, collate_fn=collate), strict=True)
     assert batches == tuple([n + 1, n + 2, n + 4, n + 5] for n in range(0, 60, 6))
-    assert threading.main_thread() not in threads
+    assert threading.main_thread() not in threads[1:]
 
 
 def test_each_sample_is_mapped_once(dataset):

@@ -32,6 +32,13 @@ def test_a_lone_map_and_the_first_of_several_keep_their_draws(tmp_path):
     assert tr.concat([dataset.map(draw, seed=4), drawn])[6] == expected
 
 
+def test_a_generator_that_a_map_spawns_is_not_a_repeats(tmp_path):
+    family = numbered(tmp_path / "data", 1).map(
+        lambda _, rng: [own.random() for own in (rng, *rng.spawn(3))], seed=0
+    )
+    assert len(family.select([0] * 3).read_batch(range(3)).unique()) == 12
+
+
 def test_a_map_beneath_a_pack_that_uses_a_global_generator_repeats_under_one_seed(tmp_path):
     def masked(sample):
         time.sleep(0.0002)  # Lets another thread in, were there one.

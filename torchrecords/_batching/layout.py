@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import RowError
 from .._schemas.columns import Varying, is_numeric
-from .._schemas.paths import leaves, name_of
+from .._schemas.paths import name_of
 from .._schemas.shapes import Uneven
 
 
@@ -31,7 +31,15 @@ ANY_KEY = "\0"
 
 
 def layout_of(column: Any) -> Layout:
-    return {name_of(path): how for path, inner in leaves(column) if (how := batching_of(inner))}
+    if not isinstance(column, dict):
+        return {"": how} if (how := batching_of(column)) else {}
+    layout: Layout = {}
+    for key, inner in column.items():
+        if isinstance(inner, dict):
+            layout |= {f"{key}/{name}": how for name, how in layout_of(inner).items()}
+        elif how := batching_of(inner):
+            layout[str(key)] = how
+    return layout
 
 
 def batching_of(column: Any) -> Batching | None:

@@ -83,7 +83,7 @@ def samples_of(rows: Rows) -> list[Any]:
 def batch_of(rows: Rows, collate_fn: Collate | None = None) -> Any:
     if collate_fn is not None:
         return collate_fn(samples_of(rows))
-    if type(rows) is not Columns and _buckets_in(rows):  # They make no larger batch.
+    if type(rows) is not Columns and has_buckets(rows):  # They make no larger batch.
         return samples_of(rows)
     rows = decoded(rows)
     if (column := one_column(rows)) is not None:
@@ -103,18 +103,22 @@ def batch_of(rows: Rows, collate_fn: Collate | None = None) -> Any:
 
 def bucket_of(rows: Rows, collate_fn: Collate) -> Any:
     """What `collate_fn` makes of the records of the one bucket in the rows."""
+    if not has_buckets(rows):  # A worker has sent them as one sample.
+        return collate_fn(samples_of(rows)[0])
     return collate_fn(samples_of(_records_of_bucket(rows)))
 
 
 def batches_of(rows: Rows, size: int) -> Iterator[Any]:
     """The rows as batches of `size`. Plain numbers take a short way, as they are the fastest."""
     column, count = rows.column if type(rows) is Columns else None, len(rows)
-    if type(column) is dict and all(map(is_plain, column.values())):
-        for at in range(0, count, size):
-            yield {key: torch.from_numpy(array[at : at + size]) for key, array in column.items()}
-    else:
-        for at in range(0, count, size):
-            yield batch_of(rows.between(at, min(at + size, count)))
+    done = 0
+    if type(column) is dict and column and all(map(is_plain, column.values())):
+        done = count - count % size
+        stacks = (own[:done].reshape(done // size, size, *own.shape[1:]) for own in column.values())
+        for arrays in zip(*stacks, strict=True):
+            yield dict(zip(column, map(torch.from_numpy, arrays), strict=True))
+    for at in range(done, count, size):
+        yield batch_of(rows.between(at, min(at + size, count)))
 
 
 def one_column(rows: Rows) -> Any:
@@ -166,11 +170,11 @@ def _padded(bucket: Bucket) -> Any:
         raise rows.located(error.at(numbers[error.row])) from None
 
 
-def _buckets_in(rows: Rows) -> bool:
+def has_buckets(rows: Rows) -> bool:
     if isinstance(rows, Pending):
-        return _buckets_in(rows.inner)
+        return has_buckets(rows.inner)
     return isinstance(rows, Batches) or (
-        isinstance(rows, Joined) and any(map(_buckets_in, rows.parts))
+        isinstance(rows, Joined) and any(map(has_buckets, rows.parts))
     )
 
 

@@ -64,7 +64,7 @@ def layout_in(sample: Any) -> Layout:
 
 def carrying(value: Any, layout: Layout, locate: Callable[[], Place] | None) -> Any:
     """What the user's code returned, in a type that says how to batch it."""
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):  # The first is far quicker to ask.
         if not layout and set(map(type, value.values())) <= _BATCHED_ALIKE_BY_TORCH:
             return dict(value)
         return with_layout(Sample(value), layout, locate)
@@ -80,7 +80,7 @@ def to_samples(column: Any, count: int, layout: Layout | None = None) -> list[An
     if is_plain(column):
         return [torch.from_numpy(column[row, ...].copy()) for row in range(count)]
     if isinstance(column, dict):
-        return _dicts(column, count, layout_of(column) if layout is None else layout)
+        return _dicts(column, count, layout)
     if not isinstance(column, Varying):
         if column.dtype.hasobject:
             return list(converted(column))
@@ -92,7 +92,11 @@ def to_samples(column: Any, count: int, layout: Layout | None = None) -> list[An
     return [converted(values[start:stop].copy()) for start, stop in ranges]
 
 
-def _dicts(column: dict[str, Any], count: int, layout: Layout) -> list[Any]:
+def _dicts(column: dict[str, Any], count: int, layout: Layout | None) -> list[Any]:
+    if not layout and all(map(is_plain, column.values())):  # The usual case, in the fewest calls.
+        pairs = column.items()
+        return [{k: torch.from_numpy(own[n, ...].copy()) for k, own in pairs} for n in range(count)]
+    layout = layout or layout_of(column)
     samples: list[Any] = [with_layout(Sample(), layout) if layout else {} for _ in range(count)]
     for key, inner in column.items():
         for sample, value in zip(samples, to_samples(inner, count), strict=True):

@@ -105,7 +105,7 @@ class Map(SampleStep):
     seed: int | None = None
 
     def layout_after(self, layout: Layout) -> Layout:
-        layout = dict(layout)
+        layout = {name: how for name, how in layout.items() if name}  # Not of the whole sample.
         if ANY_KEY in layout:  # The user's own lists of numbers make tensors.
             layout[ANY_KEY] = layout[ANY_KEY]._replace(as_list=False)
         for name, pad in self.pads.items():
@@ -156,35 +156,48 @@ class Transform(Map):
     def prepared(self, rows: Pending) -> Apply:
         declared, timed = declared_layout(rows), self._timed()
         replaced = {name: how._replace(stacks_if_even=True) for name, how in declared.items()}
+        layouts: dict[tuple[tuple[str, str], ...], Layout] = {}
 
         def apply(sample: Any, row: int) -> Any:
-            pairs = leaves(sample) if declared else ()
-            given = {id(v): (v, how) for path, v in pairs if (how := declared.get(name_of(path)))}
+            # The values are kept, so that no new one can take the id of one.
+            given = {id(v): (v, name) for name in declared if (v := _at(sample, name)) is not None}
             with timed:
                 result = self.function(sample)
             if result is None:
                 return LEFT_OUT
-            if isinstance(result, Mapping) and type(result) not in (dict, Sample):
+            if type(result) not in (dict, Sample) and isinstance(result, Mapping):
                 return result
-            kept = dict(_kept_layout(result, given)) if given else {}
-            return carrying(result, replaced | kept, rows.locator(row))
+            if type(result) is Sample and result.layout is layout_in(sample):
+                return carrying(result, declared, rows.locator(row))
+            moves = tuple(_moves(result, given)) if given else ()
+            if moves not in layouts:
+                layouts[moves] = replaced | {
+                    new: (replaced if new.isdigit() else declared)[old] for new, old in moves
+                }
+            return carrying(result, layouts[moves], rows.locator(row))
 
         return apply
 
 
-def _kept_layout(
-    result: Any, given: dict[int, tuple[Any, Batching]], path: Path = ()
-) -> Iterator[tuple[str, Batching]]:
-    """For the sample itself, and the values that were moved unchanged into another dict."""
-    for name, how in layout_in(result).items():
-        yield name_of((*path, name)), how
+def _at(sample: Any, name: str) -> Any:
+    """The value with that name in nested dicts, or None."""
+    if not isinstance(sample, dict):
+        return None
+    if name in sample:
+        return sample[name]
+    return next((value for path, value in leaves(sample) if name_of(path) == name), None)
+
+
+def _moves(
+    result: Any, given: dict[int, tuple[Any, str]], prefix: str = ""
+) -> Iterator[tuple[str, str]]:
+    """The new and the old name of each declared value that the result holds unchanged."""
     if isinstance(result, dict | tuple):
         for key, value in result.items() if isinstance(result, dict) else enumerate(result):
-            if id(value) not in given:
-                yield from _kept_layout(value, given, (*path, key))
-            else:
-                how = given[id(value)][1]
-                yield name_of((*path, key)), how._replace(stacks_if_even=type(result) is tuple)
+            if id(value) in given:
+                yield f"{prefix}{key}", given[id(value)][1]
+            elif isinstance(value, dict | tuple):
+                yield from _moves(value, given, f"{prefix}{key}/")
 
 
 @dataclass(frozen=True)

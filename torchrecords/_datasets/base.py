@@ -23,7 +23,7 @@ from .._views.concatenated import Concatenated
 from .._views.keys import Keys
 from .._views.mapped import Mapped
 from .._views.measured import names_in
-from .._views.overlap import require_splittable
+from .._views.obstacles import require_splittable
 from .._views.packed import Packed
 from .._views.protocol import View
 from .._views.rows import Rows

@@ -8,7 +8,8 @@ import numpy as np
 from .._batching.tensors import unpadded
 from .._schemas.columns import Varying, concatenate, objects, signature
 from .._schemas.lookup import Query
-from .._views.protocol import View, source_of_variation
+from .._views.obstacles import source_of_variation
+from .._views.protocol import View
 from .._views.reconcile import reconciled
 
 _AT_ONCE = 1 << 20

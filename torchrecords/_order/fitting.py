@@ -1,18 +1,18 @@
 """Packs with several limits: a length for each key, and a number of records.
 
-A group's number of packs is the lowest that a few ways of filling them give. Each epoch tries the
-same ways on records whose sizes are jittered for sorting, and keeps the first with that number.
-Without jitter, one of them always has it.
+A group's number of packs is the lower that two ways of filling them give. Each epoch tries both
+ways on records whose sizes are jittered, and by less until they fit in that number. Without jitter
+they always do.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import fill_packs
-from .._kernels.arrays import Ints, Words, offsets_of, runs_of, spread
+from .._kernels.arrays import Array, Ints, Words, offsets_of, runs_of, spread
 from .._kernels.filling import FULL
 from .._kernels.permutation import scramble
 from .groups import LENGTHS_CHANGED, Pieces, Planner, Request
@@ -21,6 +21,7 @@ MOST_LENGTHS = 32
 _PACKS_IN_A_GROUP = 192
 _PACKS_FOR_A_SPARE = 80
 _NEARLY_FULL = 15 / 16  # Below this, a group can afford no spare pack.
+_MOST_REMEMBERED = 1 << 24  # Records, at two bytes each.
 _JITTERS = (64, 16, 4, 0)  # In 256ths.
 
 
@@ -29,6 +30,10 @@ class SeveralLimits(Planner):
     lengths: tuple[int, ...]
     max_records: int | None
     cuts_long: bool  # A long record fills packs of its own, and its end is packed as a record.
+    _remembered: dict[tuple[int, int], Array] = field(default_factory=dict, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SeveralLimits, (self.lengths, self.max_records, self.cuts_long)
 
     def identity(self) -> str:
         return f"fitted/1 {list(self.lengths)} {self.max_records} {self.cuts_long}"
@@ -44,8 +49,7 @@ class SeveralLimits(Planner):
         lengths, edges, firsts = request.lengths, request.edges, request.firsts
         full_packs, sizes = self._items(lengths)
         full_counts, records = _sums(full_packs, edges), np.diff(edges)
-        filler = _Filler(sizes, self._limits(), edges)
-        places = filler.arranged(np.diff(firsts) - full_counts, request.salts)
+        places = self._places(sizes, edges, np.diff(firsts) - full_counts, request.salts)
 
         # A group's full packs come first, in the order of their records.
         shifts = np.repeat(firsts[:-1] + full_counts, records)
@@ -64,6 +68,22 @@ class SeveralLimits(Planner):
         whole = lengths[chosen]
         begins = packs_before * self.lengths[0]
         return Pieces(starts, request.records[chosen], whole, begins, taken.reshape(whole.shape))
+
+    def _places(self, sizes: Ints, edges: Ints, counts: Ints, salts: Words) -> Ints:
+        """Remembered, as a loader that reads packs at random asks for each group many times."""
+        labels = list(zip(salts.tolist(), _sums(sizes.sum(axis=1), edges).tolist(), strict=True))
+        found = [self._remembered.get(label) for label in labels]
+        if len(new := np.flatnonzero([own is None for own in found])):
+            records = np.diff(edges)[new]
+            filler = _Filler(
+                sizes[spread(edges[new], records)], self._limits(), offsets_of(records)
+            )
+            places = filler.arranged(counts[new], salts[new]).astype(np.int16)
+            if len(self._remembered) * records.mean() > _MOST_REMEMBERED:
+                self._remembered.clear()
+            for group, own in zip(new, np.split(places, records.cumsum()[:-1]), strict=True):
+                found[group] = self._remembered[labels[group]] = own
+        return np.concatenate([np.arange(0), *found])  # type: ignore[list-item]
 
     def _limits(self) -> Ints:
         return np.array([*self.lengths, *([self.max_records] if self.max_records else [])])

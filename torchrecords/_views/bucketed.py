@@ -19,8 +19,9 @@ from .._schemas.paths import find, is_under, name_of
 from .grouped import Grouped
 from .keys import Keys
 from .measured import a_few, changed, probe
+from .obstacles import require_cuttable
 from .padding import Pads
-from .protocol import Route, Settings, View, require_cuttable
+from .protocol import Route, Settings, View
 from .rows import Batches, Bucket, Rows
 from .sizes import Longest, Numbers
 from .walk import build

@@ -6,6 +6,8 @@ import numpy as np
 
 from .._kernels.arrays import Ints
 
+_BRANCHED = 2**32 - 1  # Where a generator that the user spawns has its own number.
+
 
 @dataclass(slots=True)
 class Keys:
@@ -46,4 +48,4 @@ class Keys:
         columns = [np.broadcast_to(own, len(self)).tolist() for own in self.branches]
         rows = zip(self.epochs.tolist(), self.numbers.tolist(), *columns, strict=True)
         # The first way to a sample has the numbers that it would have if there were no other.
-        return [row if any(row[2:]) else row[:2] for row in rows]
+        return [(*row[:2], _BRANCHED, *row[2:]) if any(row[2:]) else row[:2] for row in rows]

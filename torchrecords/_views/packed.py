@@ -16,8 +16,9 @@ from .._schemas.paths import is_under, name_of, nested
 from .grouped import Grouped
 from .keys import Keys
 from .measured import as_planned, probe
+from .obstacles import require_cuttable
 from .padding import Pads
-from .protocol import Cost, Route, Settings, View, require_cuttable
+from .protocol import Cost, Route, Settings, View
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
 from .sizes import EachLength, Sizes
@@ -55,22 +56,23 @@ class Packed(Grouped):
         sizes = (EachLength if len(sides) > 1 else Sizes)(child, [side.names[0] for side in sides])
         super().__init__(child, sizes, planner, None if split else lengths, pads)
 
+        probe(child, np.arange(0), self._names, False, self.name)  # An error lists all the keys.
+        child = child.only(self._names)
         features, self._growth = probe(child, self._summary.examples, self._names, False, self.name)
         self._require_packable(features)
         self._empty = {path: _without_rows(feature) for path, feature in features.items()}
-        declared = (name_of(path) for path, own in features.items() if own.pad is not None)
-        self.pads = {name: self._pad_of(name, features) for name in declared}
+        declared = {name_of(path): own.pad for path, own in features.items() if own.pad is not None}
+        self.pads = {name: pads.of_feature(name, own) for name, own in declared.items()}
         # If a token's record usually spans several packs, each would parse all of it.
         self._reuses = self._summary.squares > 2 * lengths[0] * self._summary.total
-        child = child.only(self._names)
         self.children = (Reused(child, self._names, others=False) if self._reuses else child,)
         if len(features) > len(sides):  # If they are seldom equally long, that shows now.
             build(self, Keys.of(np.arange(min(1, len(self)))))
 
     def settings(self, epoch: int) -> Settings:
         lengths = [side.length for side in self._sides]
-        own = {"split": self._split, "max_records": self._max_records}
-        return {**super().settings(epoch), "length": (lengths[1:] and lengths) or lengths[0], **own}
+        own = {"length": lengths if len(lengths) > 1 else lengths[0], "split": self._split}
+        return {**super().settings(epoch), **own, "max_records": self._max_records}
 
     def cost(self) -> Cost:
         cost = super().cost()
@@ -117,10 +119,6 @@ class Packed(Grouped):
     def _empty_features(self, side: Side) -> dict[Path, Varying]:
         pairs = self._empty.items()
         return {p: own for p, own in pairs if any(is_under(name_of(p), n) for n in side.names)}
-
-    def _pad_of(self, name: str, features: dict[Path, Varying]) -> Any:
-        declared = next(own.pad for path, own in features.items() if name_of(path) == name)
-        return self._pads.of_feature(name, declared)
 
     def _require_packable(self, features: dict[Path, Varying]) -> None:
         names = list(map(name_of, features))

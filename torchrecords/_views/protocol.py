@@ -286,16 +286,6 @@ def branches(children: Sequence[View]) -> list[int]:
     return numbers
 
 
-def require_cuttable(view: View, purpose: str) -> None:
-    for obstacle in filter(None, (inner.obstacle_to_cutting() for inner in descendants(view))):
-        then = "map" if obstacle == "transform=" else obstacle
-        instead = " An unseeded map may also come before it." if "map" in then else ""
-        raise ValueError(
-            f"{purpose} cannot come after {obstacle}: it needs neighbouring records, with lengths "
-            f"that are the same in every epoch. Call {purpose} first, and then {then}.{instead}"
-        )
-
-
 def require_records_for_collate(view: View) -> None:
     """A collate_fn over buckets is given each bucket's records."""
     if any(inner.runs_code and inner.yields_batches for inner in descendants(view)):
@@ -303,8 +293,3 @@ def require_records_for_collate(view: View) -> None:
             "A map after bucket() gets whole batches, which leaves a collate_fn no records to "
             "join. Move the map before bucket(), or its work into the collate_fn."
         )
-
-
-def source_of_variation(view: View) -> str | None:
-    """What makes the view's samples depend on the epoch, if anything does."""
-    return next((inner.obstacle_to_cutting() for inner in descendants(view) if inner.varies), None)

@@ -57,8 +57,13 @@ class Sizes:
                 sizes = self.combined([lookup.between(first, stop) for lookup in self._lookups])
             return work(first, sizes), crc32c(sizes.astype("<u4").ravel())
 
-        with ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()), "torchrecords-plan") as pool:
+        pool = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()), "torchrecords-plan")
+        try:
             done = list(pool.map(one, range(0, self._count, MOST_RECORDS)))
+        except BaseException:
+            pool.shutdown(wait=False)  # Ctrl-C does not wait for a stretch to be planned.
+            raise
+        pool.shutdown()
         digest = crc32c(np.array([crc for _, crc in done], "<u4"))
         return [result for result, _ in done], f"{digest:08x}"
 

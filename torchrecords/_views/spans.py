@@ -15,14 +15,16 @@ from .._schemas.lookup import Lookup, Query
 from .._schemas.paths import is_under, leaves, name_of, nested
 from .._schemas.shapes import Uneven
 from .measured import UnevenRows, a_few, as_planned, probe
+from .obstacles import require_cuttable
 from .offsets import Offsets, as_array, bounds, by_name, distance, name_for_each
-from .protocol import Cost, Keys, Renumbering, Route, Settings, View, require_cuttable
+from .protocol import Cost, Keys, Renumbering, Route, Settings, View
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
 from .sizes import Sizes
 from .walk import build
 
 _GROUP = 64  # Records under one total. A divisor of the stretches that lengths are scanned in.
+_LARGE_RECORD, _MOST_UNITS = 16 << 10, 1 << 22
 _LONG_RUN = 16  # From this many offsets in a row, one copy is faster than a gather.
 
 
@@ -68,6 +70,7 @@ class Spans(Renumbering):
         examples = np.concatenate([np.arange(0), *(own.examples for own in counted)])
         features, self._growth = probe(child, a_few(examples), names, True, self.name)
         self._paths = list(features)
+        self._uneven = {path for path, own in features.items() if isinstance(own, UnevenRows)}
         declared = {name_of(path): own.pad for path, own in features.items() if own.pad is not None}
         self.pads = child.pads | declared
         self._names = dict.fromkeys(features, "")  # Of the offsets of each feature that has any.
@@ -87,8 +90,13 @@ class Spans(Renumbering):
         return {"view": self.name, **steps, "lengths": self._digest}
 
     def edges(self) -> Ints | None:
-        edges = self.children[0].edges()
-        return None if edges is None else distinct(self._totals.edges[-(-edges // _GROUP)])
+        """A large record is a unit too: a block that ends inside it has it read twice."""
+        child = self.children[0]
+        if (edges := child.edges()) is not None:
+            return distinct(self._totals.edges[-(-edges // _GROUP)])
+        if child.cost().sample_bytes < _LARGE_RECORD or len(child) > _MOST_UNITS:
+            return None
+        return distinct(offsets_of(self._samples_in(self._lengths.take(np.arange(len(child))))))
 
     def obstacle_to_splitting(self, by: str | None) -> str | None:
         ends = [bound for own in self._offsets.values() for bound in bounds(own)]
@@ -181,6 +189,8 @@ class Spans(Renumbering):
         if query.steps:
             raise ValueError(f"{query.name!r} is cut into spans already. Give all offsets at once.")
         path = next((p for p in self._paths if is_under(name_of(p), query.name)), ())
+        if path in self._uneven and not query.to_cut:
+            raise query.not_a_column()
         if query.to_cut and path in self._names:
             return _Width(len(self._offsets[self._names[path]]))
         if query.lengths and not query.to_cut and path and name_of(path) != query.name:

@@ -1,4 +1,4 @@
-"""Whether a view holds some data twice, so that a random split would put it in two parts."""
+"""What cannot be done to a view: cutting what varies, or splitting what holds some data twice."""
 
 import numpy as np
 
@@ -7,6 +7,21 @@ from .keys import Keys
 from .protocol import View, descendants
 
 _AT_ONCE = 1 << 20
+
+
+def require_cuttable(view: View, purpose: str) -> None:
+    for obstacle in filter(None, (inner.obstacle_to_cutting() for inner in descendants(view))):
+        then = "map" if obstacle == "transform=" else obstacle
+        instead = " An unseeded map may also come before it." if "map" in then else ""
+        raise ValueError(
+            f"{purpose} cannot come after {obstacle}: it needs neighbouring records, with lengths "
+            f"that are the same in every epoch. Call {purpose} first, and then {then}.{instead}"
+        )
+
+
+def source_of_variation(view: View) -> str | None:
+    """What makes the view's samples depend on the epoch, if anything does."""
+    return next((inner.obstacle_to_cutting() for inner in descendants(view) if inner.varies), None)
 
 
 def require_splittable(view: View, by: str | None) -> None:
