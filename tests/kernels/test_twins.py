@@ -160,9 +160,11 @@ def test_other_kernels_refuse_what_does_not_fit():
         lambda: native.seal_frames(np.zeros(16, np.uint8), ints(17)),
         lambda: native.hash_ranges(b"abc", ints(2), ints(2), key[:1]),
         lambda: native.hash_ranges(b"abc", ints(0), ints(2), key[:0]),
-        lambda: native.shuffle_in_place(ints(5), ints(5), key[:1], ints(0)),
-        lambda: native.shuffle_in_place(ints(1), ints(5), key[:2], ints(0)),
-        lambda: native.shuffle_in_place(ints(1), ints(5), key[:1], ints(64)),
+        lambda: native.shuffle_in_place(ints(5), ints(5), key[:1], ints(1), ints(0)),
+        lambda: native.shuffle_in_place(ints(1), ints(5), key[:2], ints(1), ints(0)),
+        lambda: native.shuffle_in_place(ints(1), ints(5), key[:1], ints(1), ints(64)),
+        lambda: native.shuffle_in_place(ints(3), ints(5), key[:1], ints(3), ints(0)),
+        lambda: native.shuffle_in_place(ints(0), ints(5), key[:1], ints(0), ints(0)),
         lambda: native.mix_in_place(ints(0, 1), ints(3), key[:1]),
         lambda: native.mix_in_place(ints(0, 1), ints(1), key[:1]),
         lambda: native.mix_in_place(ints(0, 1), ints(1, 1), key[:1]),
@@ -196,8 +198,10 @@ def test_the_stratified_permutations_agree():
     rng = np.random.default_rng(0)
     sizes = rng.integers(1, 2 ** rng.integers(1, 63, 5000), endpoint=True)
     keys, depths = rng.integers(2**64, size=5000, dtype=np.uint64), rng.integers(20, size=5000)
-    for given in [(sizes, keys, depths), (ints(1000), keys[:1], ints(3))]:
-        ours = rng.integers(given[0], size=5000)
+    periods = rng.integers(1, 2 ** rng.integers(1, 20, 5000))
+    for given in [(sizes, keys, periods, depths), (ints(1000), keys[:1], ints(6), ints(5))]:
+        whole, place = np.divmod(rng.integers(given[0], size=5000), given[2])
+        ours = (whole << permutation.period_bits(given[2])) + place
         twins = ours.copy()
         native.shuffle_in_place(ours, *given)
         permutation.shuffle_in_place(twins, *given)

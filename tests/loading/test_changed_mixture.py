@@ -84,7 +84,7 @@ def test_a_source_that_would_repeat_or_miss_records_is_refused_by_name(sources):
         loader_of(sources | {"python": sources["code"]}, {"web": 1, "python": 1}, state)
     with pytest.raises(ValueError, match=r"seed=0.*has 4"):
         loader_of(sources, weights, state, mixture={"seed": 4})
-    for wrong in ({"draws": 1 << 62}, {"block": 51}, {"part": [0, 51, 0]}, {"draws": -1}):
+    for wrong in ({"draws": 1 << 62}, {"block": 51}, {"part": [0, 51, 1, 0]}, {"draws": -1}):
         damaged = state | {"sources": {"code": state["sources"]["code"] | wrong}}
         with pytest.raises(ValueError, match="damaged"):
             loader_of(sources, {"code": 1}, damaged)

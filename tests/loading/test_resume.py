@@ -138,7 +138,7 @@ def test_a_state_from_something_else_is_refused_with_both_values(dataset, tmp_pa
 @pytest.mark.parametrize("wrong", [-1, 1 << 70, 1.5, "1", None, True])
 def test_each_number_in_a_state_is_checked(dataset, wrong):
     state = consume(loaders(dataset), 1)[1]
-    for name in ("records", "epoch", "position", "block", "lanes", "depth"):
+    for name in ("records", "epoch", "position", "block", "lanes", "depth", "step"):
         with pytest.raises(ValueError, match=f"damaged.*{name}"):
             loaders(dataset, state=state | {name: wrong})
 

@@ -39,8 +39,17 @@ def test_neighbours_are_scattered_and_keys_do_not_collide():
 def test_a_stratified_shuffle_visits_the_halves_in_turn(size):
     depth = min(3, size.bit_length() - 1)
     for key in make_key("strata"):
-        images = shuffled(np.arange(size), np.array([size]), np.array([key]), np.array([depth]))
+        settings = (np.array([own]) for own in (size, key, 1, depth))
+        images = shuffled(np.arange(size), *settings)
         assert sorted(images) == list(range(size))
         if depth:
             halves = sorted([sorted(images[0::2]), sorted(images[1::2])])
             assert halves[0] + halves[1] == list(range(size))
+
+
+def test_each_period_takes_one_value_from_each_stratum():
+    whole, place = np.divmod(np.arange(60), 6)
+    settings = (np.array([own]) for own in (60, make_key(1)[0], 6, 4))
+    images = shuffled(whole * 8 + place, *settings)
+    assert sorted(images) == list(range(60))
+    assert (np.sort(images.reshape(10, 6) // 10) == np.arange(6)).all()

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from tests.order.plans import draws_of, held_by, plan_of
-from torchrecords._order.orders import Layout
 from torchrecords._order.plan import Sharing
+from torchrecords._order.rounds import Layout
 
 
 def random_case(rng):
     size = rng.choice([1, 7, 96, 203])
-    layout = Layout("window", rng.randint(2, 20), rng.randint(2, 12), rng.randint(0, 7))
+    layout = Layout(
+        "window", rng.randint(2, 20), rng.randint(2, 12), rng.randint(0, 7), rng.randint(1, 14)
+    )
     options = {"seed": rng.randrange(99), "room": rng.choice([20, 60, 10**6])}
     if rng.random() < 0.4:
         sizes = [rng.choice([1, 3, 50, 700]) for _ in range(rng.randint(1, 6))]
@@ -64,21 +66,21 @@ def test_the_workers_windows_hold_their_ranks_samples_once(seed):
 
 @pytest.mark.parametrize("sharing", [Sharing.PARTS, Sharing.REGROUPED])
 @pytest.mark.parametrize(
-    ("ranks", "batch", "workers"), [(3, 4, 1), (7, 5, 1), (3, 12, 3), (1, 9, 2)]
+    ("ranks", "batch", "workers"), [(3, 4, 1), (11, 7, 1), (3, 12, 3), (1, 9, 2)]
 )
 def test_a_block_is_read_by_about_one_process(ranks, batch, workers, sharing):
     lanes, block, size = 16 * ranks, 64, 40_000
-    layout = Layout("window", block, lanes, (lanes - 1).bit_length() + 3)
+    layout = Layout("window", block, lanes, (lanes - 1).bit_length() + 3, ranks * batch)
     plan = plan_of(size, layout, ranks, batch, workers, room=16 * block, sharing=sharing)
     windows = [w for r in range(ranks) for n in range(workers) for w in plan.windows(r, n, 0)]
     touched = sum(len(np.unique(window.samples // 4)) for window in windows)
-    assert touched < 1.25 * size / 4
+    assert touched < 1.1 * size / 4
 
 
 def test_any_stretch_of_a_mixture_has_its_weights():
     weights = np.array([50, 30, 15, 4, 1])
     draws = draws_of([10_000] * 5, weights.tolist(), 20_000, block=50)
-    plan = plan_of(20_000, Layout("window", 50, 32, 8), 1, 200, draws=draws)
+    plan = plan_of(20_000, Layout("window", 50, 32, 8, 200), 1, 200, draws=draws)
     sources, *_ = draws.resolved(plan.rank_samples(0), np.zeros(20_000, np.int64))
     for step in sources.reshape(-1, 200):
         assert np.abs(np.bincount(step, minlength=5) - 2 * weights).max() <= 3

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.order.plans import plan_of
-from torchrecords._order.orders import Layout
+from torchrecords._order.rounds import Layout
 
 
 def batches_by_rank(size, ranks, batch, remainder):

@@ -1,4 +1,3 @@
-import os
 import pickle
 import threading
 from collections import Counter
@@ -115,27 +114,13 @@ def test_a_transform_beneath_a_map_still_runs_in_order_on_the_iterating_thread(d
     assert calls == [(threading.main_thread(), number) for number in order]
 
 
-@pytest.mark.parametrize(
-    ("environment", "expected"),
-    [
-        ({}, 16),
-        ({"LOCAL_WORLD_SIZE": "4", "RANK": "0", "WORLD_SIZE": "8"}, 4),
-        ({"LOCAL_WORLD_SIZE": "32"}, 1),
-        ({"RANK": "0", "WORLD_SIZE": "2"}, 8),
-        ({"RANK": "0", "WORLD_SIZE": "2", "SLURM_NTASKS": "2", "SLURM_CPUS_PER_TASK": "16"}, 16),
-    ],
-)
-def test_the_default_threads_are_a_fair_share_of_the_node(
-    dataset, monkeypatch, environment, expected
-):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
+def test_a_map_gets_a_thread_for_each_of_the_ranks_cores(dataset, monkeypatch):
+    monkeypatch.setattr("torchrecords._loading.pipeline.cores_of_rank", lambda: 7)
     before = set(threading.enumerate())
     batches = iter(tr.IterableRecordDataset(dataset.map(dict), 1))
     next(batches)
     started = [thread.name for thread in set(threading.enumerate()) - before]
-    assert started.count("torchrecords-read") == expected
+    assert started.count("torchrecords-read") == 7
 
 
 def test_torch_takes_one_thread_in_a_map_and_keeps_its_own_elsewhere(dataset):

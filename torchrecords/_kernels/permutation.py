@@ -41,21 +41,31 @@ def _feistel(values: Words, sizes: Words, key: Words) -> Words:
     return permuted
 
 
-def shuffle_in_place(values: Ints, sizes: Ints, keys: Words, depths: Ints) -> None:
+def period_bits(periods: Ints) -> Ints:
+    """How many bits a place in a period takes."""
+    return np.searchsorted(_POWERS_OF_TWO, periods.astype(np.uint64))
+
+
+def shuffle_in_place(values: Ints, sizes: Ints, keys: Words, periods: Ints, depths: Ints) -> None:
     """Replace each value by its image under its key's permutation of range(its size).
 
-    At each of `depth` levels, a bit of the key says whether the even or the odd values go to the
-    first half. What is left is permuted at random. An array of one element serves for all values.
+    A value's low `period_bits` are its place in a period, and its other bits count whole periods.
+    The range is halved once for each of the low bits, and on up to `depth`. A bit of the key says
+    whether the even or the odd values go to the first half. What is left is permuted at random.
+    An array of one element serves for all values.
     """
-    count = len(values)
+    count, bits = len(values), period_bits(periods)
     rest, first = values.astype(np.uint64), np.zeros(count, np.uint64)
-    size, key = np.broadcast_to(sizes, count).astype(np.uint64), np.broadcast_to(keys, count)
-    for level in range(int(depths.max(initial=0))):
-        flip = key >> np.uint64(level) & _1
-        half = (size + _1 - flip) >> _1
-        is_halved, is_second = level < depths, rest & _1 != flip
+    size, strata = (np.broadcast_to(own, count).astype(np.uint64) for own in (sizes, periods))
+    key, (each, longer) = np.broadcast_to(keys, count), np.divmod(size, strata)
+    for level in range(int(max(depths.max(initial=0), bits.max(initial=0)))):
+        flip, odd, in_period = key >> np.uint64(level) & _1, rest & _1, level < bits
+        of_strata = ((strata + _1 - flip) >> _1) * each + ((longer + _1 - flip) >> _1)
+        half = np.where(in_period, of_strata, (size + _1 - flip) >> _1)
+        is_halved, is_second = in_period | (level < depths), odd != flip
         first += half * (is_halved & is_second)
         size = np.where(is_halved, np.where(is_second, size - half, half), size)
+        strata, longer = (strata + _1 - odd) >> _1, (longer + _1 - odd) >> _1
         rest = np.where(is_halved, rest >> _1, rest)
     key = key + first * _MULTIPLIERS[1]
     few = np.flatnonzero(size <= RANKED_UP_TO)

@@ -6,9 +6,10 @@ from typing import Any
 
 from .._kernels.arrays import Ints
 from .._order.order1.plan import Topology
-from .._order.orders import Layout, Order, order_of_draws, order_of_samples
+from .._order.orders import Order, order_of_draws, order_of_samples
 from .._order.plan import Plan, Sharing
 from .._order.progress import Progress
+from .._order.rounds import Layout
 from .._order.state import (
     Saved,
     difference,
@@ -156,14 +157,15 @@ class Schedule:
         return order_of_draws(draws, self.seed, epoch, layout, unfinished, outright)
 
     def _with_layout(self, progress: Progress, ranks: int | None = None) -> Progress:
-        """An epoch keeps the layout that it began with, and a run that of its first epoch."""
+        """An epoch keeps the layout that it began with, and a run the lanes of its first epoch."""
         if progress.layout is not None:
             return progress
-        layout = progress.run.layout
+        layout, ranks = progress.run.layout, ranks or self.rank().world_size
         if self.mode != "window":
             layout = Layout(self.mode)
-        elif not layout or layout.shuffle != "window" or self.lanes not in (None, layout.lanes):
-            geometry = geometry_of(self.view, self.window_bytes)
-            ranks = ranks or self.rank().world_size
-            layout = window_layout(len(self.view), geometry, self.lanes, ranks)
+        else:
+            if not layout or layout.shuffle != "window" or self.lanes not in (None, layout.lanes):
+                geometry = geometry_of(self.view, self.window_bytes)
+                layout = window_layout(len(self.view), geometry, self.lanes, ranks)
+            layout = layout._replace(step=ranks * self.batch)
         return progress._replace(layout=layout, run=progress.run._replace(layout=layout))

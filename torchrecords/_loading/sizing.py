@@ -7,7 +7,7 @@ import math
 import warnings
 
 from .._order.geometry import GRAINS_IN_A_BLOCK, Geometry
-from .._order.orders import Layout
+from .._order.rounds import Layout
 from .._views.advancing import BLOCK_BYTES
 from .._views.protocol import View, descendants
 from .._views.stored import stored_views

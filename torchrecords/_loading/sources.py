@@ -28,7 +28,7 @@ class Sources:
         known = {source.name: source for source in handover.sources}
         sources = [known[name] for name in self._draws.names]
         counts, blocks = np.array([(source.draws, source.block) for source in sources]).T
-        parts = np.array([source.part or (source.draws, source.draws, 0) for source in sources])
+        parts = np.array([source.part or (source.draws, source.draws, 1, 0) for source in sources])
         return self._draws.continued(handover.epoch, handover.position, counts, blocks), parts.T
 
     def standing(self, progress: Progress, rounds: Rounds | None) -> tuple[Source, ...]:

@@ -11,16 +11,7 @@ from .._kernels.arrays import Ints, spread
 from .blocks import AlignedBlocks, in_one_row_of_blocks
 from .draws import Draws, EpochTurns
 from .permutation import make_key, permute
-from .rounds import Drawn, Rounds
-
-
-class Layout(NamedTuple):
-    """With the seed, this fixes an epoch's order. Only a window shuffle has the numbers."""
-
-    shuffle: str  # "none", "global" or "window".
-    block: int = 0  # The samples in a block.
-    lanes: int = 0  # The blocks in a round, which the whole job has open.
-    depth: int = 0  # How often a round is halved into strata.
+from .rounds import Drawn, Layout, Rounds
 
 
 class Chosen(NamedTuple):
@@ -74,8 +65,8 @@ def order_of_samples(
         key = make_key("global", seed, epoch)
         return ByPosition(lambda positions: permute(positions, size, key))
     keys, sizes = make_key("rounds", seed, epoch), np.array([max(1, size)])
-    longest, block = layout.lanes * layout.block, max(1, min(size, layout.block))
-    rounds = Rounds(EpochTurns.of_one_source(), sizes, keys[:1], size, longest, layout.depth)
+    block = max(1, min(size, layout.block))
+    rounds = Rounds(EpochTurns.of_one_source(), sizes, keys[:1], size, layout)
     if edges is not None and size:
         row = AlignedBlocks(edges, layout.block, keys[1:2])
         return ByRounds(rounds, lambda drawn: row.samples(drawn.draws()))
@@ -95,8 +86,7 @@ def order_of_draws(
     turns = draws.in_epoch(epoch)
     if layout.shuffle == "none":
         return ByPosition(lambda at: draws.numbered(*turns.at(at)) if outright else at)
-    keys, longest = draws.keys(make_key("rounds", seed)[0]), layout.lanes * layout.block
-    longest = longest or max(1, draws.length)
-    rounds = Rounds(turns, draws.sizes, keys, draws.length, longest, layout.depth, unfinished)
+    keys = draws.keys(make_key("rounds", seed)[0])
+    rounds = Rounds(turns, draws.sizes, keys, draws.length, layout, unfinished)
     numbers_of = draws.numbered if outright else turns.positions_of
     return ByRounds(rounds, lambda drawn: numbers_of(drawn.sources(), drawn.draws()))

@@ -11,7 +11,7 @@ from .._kernels.permutation import ROUNDS, scramble
 Label = tuple[int | str, ...]  # A seed, and names that set one use of it apart from others.
 
 _SORTED_UP_TO = 1024  # Feistel networks mix small domains badly, and sorting them is cheap.
-_UNSTRATIFIED = np.zeros(1, np.int64)
+_ONE, _ZERO = np.ones(1, np.int64), np.zeros(1, np.int64)
 
 
 def make_key(*parts: int | str) -> Words:
@@ -36,13 +36,15 @@ def derived_keys(keys: Words, numbers: Ints) -> Words:
     return scramble(words, keys) << np.uint64(32) | scramble(words, ~keys)
 
 
-def shuffled(values: Ints, sizes: Ints, keys: Words, depths: Ints = _UNSTRATIFIED) -> Ints:
+def shuffled(
+    values: Ints, sizes: Ints, keys: Words, periods: Ints = _ONE, depths: Ints = _ZERO
+) -> Ints:
     """Each value's image under a permutation of its own. An array of one element serves for all.
 
-    With a depth, range(size) is halved that often, and values go to the two halves in turn.
+    Periods and depths make it stratified, as the kernel `shuffle_in_place` describes.
     """
     images = values.copy()
-    shuffle_in_place(images, *map(np.ascontiguousarray, (sizes, keys, depths)))
+    shuffle_in_place(images, *map(np.ascontiguousarray, (sizes, keys, periods, depths)))
     return images
 
 

@@ -10,7 +10,7 @@ class Source(NamedTuple):
     data: str  # A digest of its identity.
     draws: int
     block: int  # How many neighbouring samples it gives in a row.
-    part: tuple[int, ...] = ()  # The first slot, end and depth of a part that it has begun.
+    part: tuple[int, ...] = ()  # The first slot, end, period and depth of a begun part.
 
 
 class Handover(NamedTuple):

@@ -1,8 +1,9 @@
 """The shuffle of order 2, which gives every topology the same steps and each rank its own blocks.
 
 An epoch's positions are cut into rounds. A round shuffles the next slots of each source's row of
-blocks. It halves them again and again into strata, and its positions go to the two halves in turn,
-so any stretch of positions covers the strata evenly. Within a stratum the order is random.
+blocks. It cuts them into as many strata as a step takes from that source, and its positions go to
+the strata in turn. They do so in an order that halves the round again and again, so a stretch of
+any other length covers it nearly as evenly. Within a stratum the order is random.
 
 A step is a stretch of positions, whatever the topology. Sorted by stratum and cut into equal parts,
 it gives each rank samples from the same part of the round in every step.
@@ -17,9 +18,17 @@ from .draws import EpochTurns
 from .permutation import derived_keys, mixed_in_groups, shuffled
 from .strata import Progressions, share_of
 
-_SMALLEST_STRATUM_BITS = (
-    3  # With fewer than about four slots in a stratum, little is left to chance.
-)
+_SMALLEST_STRATUM_BITS = 3  # With fewer than about four slots in one, little is left to chance.
+
+
+class Layout(NamedTuple):
+    """With the seed, this fixes an epoch's order. Only a window shuffle has the numbers."""
+
+    shuffle: str  # "none", "global" or "window".
+    block: int = 0  # The samples in a block.
+    lanes: int = 0  # The blocks in a round, which the whole job has open.
+    depth: int = 0  # How often a round is halved into strata.
+    step: int = 0  # The samples in a step on all ranks, when the epoch began.
 
 
 class _Runs(NamedTuple):
@@ -30,8 +39,9 @@ class _Runs(NamedTuple):
     sources: Ints
     starts: Ints  # This and the next count from the part's first slot.
     stops: Ints
-    firsts: Ints  # The part's first slot, how many it has, and how often they are halved.
+    firsts: Ints  # The part's first slot, how many it has, and how they are stratified.
     sizes: Ints
+    periods: Ints
     depths: Ints
 
 
@@ -40,7 +50,8 @@ class Drawn:
 
     def __init__(self, runs: _Runs, keys: Words, share: Progressions) -> None:
         self._runs, self._keys, counts = runs, keys, share.counts
-        each = (np.repeat(own[share.runs], counts) for own in (runs.sizes, keys, runs.depths))
+        of_runs = runs.sizes, keys, runs.periods, runs.depths
+        each = (np.repeat(own[share.runs], counts) for own in of_runs)
         slots = shuffled(share.offsets(), *each)
         order = _mixed_within_steps(runs, keys, share)
         self._which, self._slots = np.repeat(share.runs, counts).take(order), slots.take(order)
@@ -70,20 +81,19 @@ class Rounds:
         sizes: Ints,
         keys: Words,
         positions: int,
-        longest: int,
-        depth: int,
+        layout: Layout,
         unfinished: Ints | None = None,
     ) -> None:
-        """An epoch of `positions`, in rounds of at most `longest`, from sources of these `sizes`.
+        """An epoch of `positions`, from sources of these `sizes`. A global shuffle is one round.
 
         `unfinished` has the part that each source was in when the weights changed, as `parts_at`
         gives them. The source finishes that part first.
         """
         self._turns, self._sizes, self._keys = turns, sizes, keys
-        self._positions, self._depth = positions, depth
-        count = max(1, -(-positions // longest))
+        self._positions, self._layout = positions, layout
+        count = max(1, -(-positions // (layout.lanes * layout.block))) if layout.lanes else 1
         self.length = max(1, -(-positions // count))  # Even lengths, so that none is a sliver.
-        self._unfinished = np.zeros((3, len(sizes)), np.int64) if unfinished is None else unfinished
+        self._unfinished = np.zeros((4, len(sizes)), np.int64) if unfinished is None else unfinished
 
     def drawn(self, starts: Ints, stops: Ints, firsts: Ints, lasts: Ints) -> Drawn:
         """From each step of the positions `starts` to `stops`, those from `firsts` to `lasts` of
@@ -91,17 +101,17 @@ class Rounds:
         """
         runs = self._runs(starts, stops)
         keys = derived_keys(self._keys[runs.sources], runs.firsts)
-        share = Progressions.of_runs(runs.starts, runs.stops)
+        share = Progressions.of_runs(runs.starts, runs.stops, runs.periods)
         if (lasts - firsts < stops - starts).any():
             share = share_of(share, runs.steps, keys, firsts, lasts)
         return Drawn(runs, keys, share)
 
     def parts_at(self, position: int) -> Ints:
-        """The first slot, the end and the depth of the part that each source has begun and not
-        finished at a position, or zeros.  [3, sources]
+        """The first slot, the end, the period and the depth of the part that each source has begun
+        and not finished at a position, or zeros.  [4, sources]
         """
         draws, sources = self._turns.counts(position), np.arange(len(self._sizes))
-        parts = np.stack(self._parts(position // self.length, sources, draws))
+        parts = self._parts(position // self.length, sources, draws)
         begun: Ints = parts * ((parts[0] < draws) & (draws < parts[1]))
         return begun
 
@@ -114,10 +124,10 @@ class Rounds:
             own, sources, (draws, ends) = self._turns.split(*ranges)
             which, draws, ends = self._cut_where_parts_end(sources, draws, ends)
             steps, sources = inside[own[which]], sources[which]
-            firsts, lasts, depths = self._parts(number, sources, draws)
+            firsts, lasts, *strata = self._parts(number, sources, draws)
             within = draws - firsts, ends - firsts
             rounds = np.full_like(steps, number)
-            found.append(_Runs(steps, rounds, sources, *within, firsts, lasts - firsts, depths))
+            found.append(_Runs(steps, rounds, sources, *within, firsts, lasts - firsts, *strata))
         return _Runs(*map(np.concatenate, zip(*found, strict=True)))
 
     def _cut_where_parts_end(self, sources: Ints, starts: Ints, stops: Ints) -> tuple[Ints, ...]:
@@ -135,18 +145,19 @@ class Rounds:
         kept = np.flatnonzero(starts < stops)
         return which[kept >> 1], starts[kept], stops[kept]
 
-    def _parts(self, number: int, sources: Ints, draws: Ints) -> tuple[Ints, Ints, Ints]:
-        """The part of round `number` that each draw is in. No part spans two passes."""
-        ends = (min(self._positions, edge * self.length) for edge in (number, number + 1))
-        firsts, lasts = (self._turns.counts(end)[sources] for end in ends)
+    def _parts(self, number: int, sources: Ints, draws: Ints) -> Ints:
+        """The part of round `number` that each draw is in. No part spans two passes.  [4, draws]"""
+        begin, end = (min(self._positions, edge * self.length) for edge in (number, number + 1))
+        firsts, lasts = (self._turns.counts(edge)[sources] for edge in (begin, end))
+        in_a_step = np.rint((lasts - firsts) / max(1, end - begin) * self._layout.step)
         sizes, unfinished = self._sizes[sources], self._unfinished[:, sources]
         pass_start = draws // sizes * sizes
         firsts = np.maximum(np.maximum(firsts, pass_start), unfinished[1])
         lasts = np.minimum(lasts, pass_start + sizes)
         bits = np.frexp(np.maximum(lasts - firsts, 1))[1].astype(np.int64)
-        depths = np.clip(bits - _SMALLEST_STRATUM_BITS, 0, self._depth)
-        firsts, lasts, depths = np.where(draws < unfinished[1], unfinished, (firsts, lasts, depths))
-        return firsts, lasts, depths
+        depths = np.clip(bits - _SMALLEST_STRATUM_BITS, 0, self._layout.depth)
+        periods = np.maximum(1, in_a_step.astype(np.int64))
+        return np.where(draws < unfinished[1], unfinished, (firsts, lasts, periods, depths))
 
 
 def _mixed_within_steps(runs: _Runs, keys: Words, share: Progressions) -> Ints:

@@ -5,8 +5,8 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .._arguments import integer, one_of
-from .orders import Layout
 from .progress import Progress, Run, Source
+from .rounds import Layout
 
 VERSION = ORDER = 2
 _LARGEST = 1 << 62
@@ -111,10 +111,9 @@ def _read(state: Mapping[str, Any]) -> Saved:
     data = Data(size, str(state["data"]), [dict(view) for view in state["views"]])
     shuffle = one_of("shuffle", state["shuffle"], "none", "global", "window")
     least, most = (1, _LARGEST) if shuffle == "window" else (0, 0)
-    block, lanes = (count_in(name, state[name], least, most) for name in ("block", "lanes"))
-    layout = Layout(
-        shuffle, block, lanes, count_in("depth", state["depth"], 0, min(most, _DEEPEST))
-    )
+    block, lanes, step = (count_in(n, state[n], least, most) for n in ("block", "lanes", "step"))
+    depth = count_in("depth", state["depth"], 0, min(most, _DEEPEST))
+    layout = Layout(shuffle, block, lanes, depth, step)
     position = count_in("position", state["position"], 0, size)
     progress = Progress(
         count_in("epoch", state["epoch"]), size, position, Run(ORDER, layout), layout
@@ -128,9 +127,9 @@ def _read(state: Mapping[str, Any]) -> Saved:
 def _source(name: str, entry: Mapping[str, Any]) -> Source:
     draws, part = count_in("draws", entry["draws"]), entry["part"]
     if part:
-        first, end, depth = part
+        first, end, period, depth = part
         part = count_in("part", first, 0, draws), count_in("part", end, draws)
-        part += (count_in("part", depth, 0, _DEEPEST),)
+        part += count_in("part", period, 1), count_in("part", depth, 0, _DEEPEST)
     return Source(
         name, str(entry["data"]), draws, count_in("block", entry["block"], 1), tuple(part)
     )

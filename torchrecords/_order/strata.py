@@ -1,15 +1,17 @@
 """Cutting a step among ranks, so that each gets the same part of the round in every step.
 
-A step takes a run of offsets from each source. Sorted by stratum, the offsets with one parity come
-first, and among those the next bit decides, and so on. A bit of the source's key says which parity
-is first at each level, as in the kernel `shuffle_in_place`.
+A step takes a run of offsets from each source. They are written as the kernel `shuffle_in_place`
+takes them: the place in a period in the low bits, and the number of periods above. Sorted by
+stratum, the offsets with one parity come first, among those the next bit decides, and so on. A bit
+of the source's key says which parity is first at each level.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.arrays import Ints, Words, offsets_of, runs_of
+from .._kernels.arrays import Ints, Words, offsets_of, runs_of, spread
+from .._kernels.permutation import period_bits
 
 _LEVELS = 62  # Sources that even these do not tell apart go in their own order.
 
@@ -23,8 +25,13 @@ class Progressions(NamedTuple):
     levels: Ints
 
     @classmethod
-    def of_runs(cls, starts: Ints, stops: Ints) -> "Progressions":
-        return cls(np.arange(len(starts)), starts, stops - starts, np.zeros_like(starts))
+    def of_runs(cls, starts: Ints, stops: Ints, periods: Ints) -> "Progressions":
+        """One for each period that a run of plain offsets touches."""
+        counts = (stops - 1) // periods - starts // periods + 1
+        runs, whole = np.repeat(np.arange(len(counts)), counts), spread(starts // periods, counts)
+        own, bits = periods[runs], period_bits(periods)[runs]
+        firsts, lasts = (np.clip(ends[runs] - whole * own, 0, own) for ends in (starts, stops))
+        return cls(runs, (whole << bits) + firsts, lasts - firsts, np.zeros_like(runs))
 
     def offsets(self) -> Ints:
         """All of them, one progression after another."""
@@ -42,7 +49,7 @@ def share_of(whole: Progressions, steps: Ints, keys: Words, low: Ints, high: Int
     `steps` and `keys` have a value for each run, and `low` and `high` one for each step. A node is
     a stratum of one step. It is halved until it lies all inside that range, or all outside.
     """
-    found, left, nodes = [], whole, steps  # `nodes` ascends, and indexes `low` and `high`.
+    found, left, nodes = [], whole, steps[whole.runs]  # These ascend, and index `low` and `high`.
     for level in range(_LEVELS):
         totals = np.bincount(nodes, left.counts, len(low))
         is_inside = (low <= 0) & (totals <= high)

@@ -99,7 +99,9 @@ typedef struct {
     size_t stride;
 } Strided;
 
-void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided depths);
+bool fits_shuffle(uint64_t value, uint64_t size, uint64_t period);
+void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided periods,
+                      Strided depths);
 void mix_in_place(uint64_t *values, const uint64_t *sizes, const uint64_t *keys, size_t groups);
 
 /* search.c */

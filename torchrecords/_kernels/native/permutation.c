@@ -40,16 +40,34 @@ static uint64_t walk_feistel(uint64_t value, uint64_t size, uint64_t key) {
     return value;
 }
 
-void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided depths) {
+/* A value's low bits are its place in a period, and the others count periods. */
+static inline uint64_t period_bits(uint64_t period) {
+    return period > 1 ? (uint64_t)(64 - leading_zeros(period - 1)) : 0;
+}
+
+bool fits_shuffle(uint64_t value, uint64_t size, uint64_t period) {
+    if (!period || period > INT64_MAX || size > INT64_MAX) return false;
+    uint64_t whole = value >> period_bits(period), place = value - (whole << period_bits(period));
+    return value <= INT64_MAX && place < period && whole * period + place < size;
+}
+
+void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided periods,
+                      Strided depths) {
     for (size_t i = 0; i < count; i++) {
-        uint64_t rest = values[i], first = 0, size = sizes.at[i * sizes.stride];
+        uint64_t rest = values[i], first = 0, size = sizes.at[i * sizes.stride], level = 0;
         uint64_t key = keys.at[i * keys.stride], depth = depths.at[i * depths.stride];
-        for (uint64_t level = 0; level < depth; level++) {
-            uint64_t flip = key >> level & 1, half = (size + 1 - flip) >> 1;
-            uint64_t odd = rest & 1;
-            first += half * (odd ^ flip);
+        uint64_t strata = periods.at[i * periods.stride], bits = period_bits(strata);
+        uint64_t each = size / strata, longer = size % strata;
+        for (; level < bits; level++, rest >>= 1) {
+            uint64_t flip = key >> level & 1, odd = rest & 1;
+            first += (((strata + 1 - flip) >> 1) * each + ((longer + 1 - flip) >> 1)) * (odd ^ flip);
+            strata = (strata + 1 - odd) >> 1;
+            longer = (longer + 1 - odd) >> 1;
+        }
+        for (size = each + longer; level < depth; level++, rest >>= 1) {
+            uint64_t flip = key >> level & 1, odd = rest & 1;
+            first += ((size + 1 - flip) >> 1) * (odd ^ flip);
             size = (size + 1 - odd) >> 1;
-            rest >>= 1;
         }
         key += first * 0xd6e8feb86659fd93u;
         rest = size <= RANKED_UP_TO ? rank_by_hash(rest, size, key) : walk_feistel(rest, size, key);

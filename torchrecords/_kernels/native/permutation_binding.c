@@ -17,26 +17,26 @@ static PyObject *py_permute_in_place(PyObject *module, PyObject *args) {
 }
 
 static PyObject *py_shuffle_in_place(PyObject *module, PyObject *args) {
-    Py_buffer views[4];
-    if (!PyArg_ParseTuple(args, "w*y*y*y*", views, views + 1, views + 2, views + 3)) return NULL;
+    Py_buffer views[5];
+    if (!PyArg_ParseTuple(args, "w*y*y*y*y*", views, views + 1, views + 2, views + 3, views + 4))
+        return NULL;
     uint64_t *values = views->buf;
     size_t count = (size_t)views->len / 8;
     bool fits = holds_ints(views, count);
-    Strided given[3];
-    for (int i = 0; i < 3; i++) {
+    Strided given[4];
+    for (int i = 0; i < 4; i++) {
         given[i].at = views[i + 1].buf;
         given[i].stride = holds_ints(views + i + 1, count);
         fits = fits && (given[i].stride || holds_ints(views + i + 1, 1));
     }
-    Strided sizes = given[0], keys = given[1], depths = given[2];
+    Strided sizes = given[0], keys = given[1], periods = given[2], depths = given[3];
     Py_BEGIN_ALLOW_THREADS
-    for (size_t i = 0; fits && i < count; i++) {
-        uint64_t size = sizes.at[i * sizes.stride];
-        fits = values[i] < size && size <= INT64_MAX && depths.at[i * depths.stride] < 64;
-    }
-    if (fits) shuffle_in_place(values, count, sizes, keys, depths);
+    for (size_t i = 0; fits && i < count; i++)
+        fits = fits_shuffle(values[i], sizes.at[i * sizes.stride], periods.at[i * periods.stride]) &&
+               depths.at[i * depths.stride] < 64;
+    if (fits) shuffle_in_place(values, count, sizes, keys, periods, depths);
     Py_END_ALLOW_THREADS
-    release(views, 4);
+    release(views, 5);
     return fits ? Py_BuildValue("") : misfit();
 }
 
