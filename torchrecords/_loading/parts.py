@@ -46,7 +46,11 @@ def chunk_size(view: View, plan: Plan) -> int:
 
 
 def parts_of(
-    view: View, placed: Iterator[tuple[Rows, Ints, Ints]], size: int, pool: Pool
+    view: View,
+    placed: Iterator[tuple[Rows, Ints, Ints]],
+    size: int,
+    pool: Pool,
+    has_collate_fn: bool,
 ) -> Iterator[Part]:
     """A worker's side: one item for each chunk of `size`, up to the last that it has a part of."""
     under_way: deque[tuple[Ints, Ints]] = deque()
@@ -56,8 +60,11 @@ def parts_of(
             under_way.append((numbers, places))
             yield rows
 
+    def as_payload(rows: Rows) -> list[Any]:
+        return [portable(rows, has_collate_fn)]
+
     sent, may_draw = 0, has_map(view)
-    for payload in worked_ahead(pieces(), _as_payload, pool, may_draw, runs_in_order(view)):
+    for payload in worked_ahead(pieces(), as_payload, pool, may_draw, runs_in_order(view)):
         numbers, places = under_way.popleft()
         chunk = int(places[0]) // size
         yield from [_EMPTY] * (chunk - sent)
@@ -76,10 +83,6 @@ def joined_parts(view: View, plan: Plan, rank: int, parts: Iterable[Part]) -> It
         while first < total and _count(waiting[first]) == min(size, total - first):
             yield _joined(view, plan.start.epoch, waiting.pop(first), first)
             first += size
-
-
-def _as_payload(rows: Rows) -> list[Any]:
-    return [portable(rows)]
 
 
 def _by_chunk(

@@ -38,7 +38,8 @@ class Pipeline:
         view = self.schedule.view
         with self._pools(plan, has_work_for_threads(view)) as pools:
             placed = self._reader(plan, rank, worker).placed_rows(pools)
-            yield from parts_of(view, placed, chunk_size(view, plan), pools.main)
+            size = chunk_size(view, plan)
+            yield from parts_of(view, placed, size, pools.main, self.collate_fn is not None)
 
     def joined(self, plan: Plan, rank: int, parts: Iterable[Part]) -> Generator[Any, None, None]:
         """A rank's batches or samples, from the parts of all its workers."""
