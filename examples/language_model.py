@@ -1,6 +1,7 @@
 """A small transformer on a mixture of packed gzip sources, trained for a number of steps.
 
-It resumes on another number of ranks, here with equal weights from epoch 2 on:
+It resumes on any number of ranks with the losses of an unbroken run. The weights may change at any
+checkpoint, or as here from epoch 2 on:
 
 torchrun --standalone --nproc-per-node 2 language_model.py run --steps 30
 torchrun --standalone --nproc-per-node 3 language_model.py run --steps 80 --phase 2 1 1
@@ -21,7 +22,7 @@ import torchrecords as tr
 
 VOCABULARY, CONTEXT, WIDTH, HEADS = 32, 64, 32, 2
 GLOBAL_BATCH = 24  # Packs in a step, over all ranks.
-STEPS_IN_AN_EPOCH = 20  # A mixture has no natural epoch. Its weights may change between two.
+STEPS_IN_AN_EPOCH = 20  # A mixture has no natural epoch.
 SOURCES = {"web": 1, "code": 5}  # What each one's documents count up by.
 
 
@@ -35,10 +36,10 @@ def write_source(path, stride):
 
 def make_loader(folder, weights):
     features = {"tokens": tr.Feature(torch.int64, (None,))}
-    documents = [tr.TFRecordDataset(folder / f"{name}.gz", features) for name in SOURCES]
-    packs = [source.pack("tokens", CONTEXT) for source in documents]
+    documents = {name: tr.TFRecordDataset(folder / f"{name}.gz", features) for name in SOURCES}
+    packs = {name: source.pack("tokens", CONTEXT) for name, source in documents.items()}
     draws = STEPS_IN_AN_EPOCH * GLOBAL_BATCH
-    mixture = tr.MixedDataset(packs, weights, length=draws, advance=True, source_key="source")
+    mixture = tr.MixedDataset(packs, weights, length=draws, source_key="source")
     batch = GLOBAL_BATCH // dist.get_world_size()
     return tr.RecordLoader(tr.IterableRecordDataset(mixture, batch, shuffle=True))
 
@@ -88,8 +89,10 @@ def train(folder, steps, weights):
         loss.backward()
         optimizer.step()
         drawn += batch["source"].bincount(minlength=len(SOURCES))
+        mean_loss = loss.detach() / dist.get_world_size()
+        dist.all_reduce(mean_loss)
         if (step % 10 == 0 or step == steps) and dist.get_rank() == 0:
-            print(f"step {step}: loss {loss.item():.3f}")
+            print(f"step {step}: loss {mean_loss.item():.4f}")
             states = {name: part.state_dict() for name, part in parts.items()}
             torch.save({"step": step, **states}, folder / "new")
             os.replace(folder / "new", folder / "last")
@@ -110,6 +113,7 @@ if __name__ == "__main__":
         if dist.get_rank() == 0 and not (arguments.folder / f"{name}.gz").exists():
             write_source(arguments.folder / f"{name}.gz", stride)
     dist.barrier()
-    train(arguments.folder, arguments.steps, {epoch: own for epoch, *own in arguments.phase})
+    phases = {epoch: dict(zip(SOURCES, own, strict=True)) for epoch, *own in arguments.phase}
+    train(arguments.folder, arguments.steps, phases)
     dist.barrier()  # Or torch 2.4 can hang on freeing the last collective.
     dist.destroy_process_group()

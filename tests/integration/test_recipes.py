@@ -31,12 +31,16 @@ def test_behaviour_cloning_learns_and_resumes_mid_epoch(tmp_path):
     assert late[-1] < early[0] / 2 < 1  # Millimetres that were not normalised would dwarf 1.
 
 
-def test_the_language_model_resumes_on_three_ranks_with_new_weights(tmp_path):
-    early, before = run(2, LANGUAGE, tmp_path, "--steps", 30)
-    late, after = run(3, LANGUAGE, tmp_path, "--steps", 80, "--phase", 2, 1, 1)
-    assert before.sum() == 30 * 24
-    assert (before + after).tolist() == [720 + 480, 240 + 480]  # Two epochs at 3:1, two at 1:1.
-    assert late[-1] < late[0] < early[0]
+def test_the_language_model_has_the_same_losses_through_2_1_and_3_ranks(tmp_path):
+    (tmp_path / "unbroken").mkdir()
+    phase = "--phase", 2, 1, 1
+    expected, drawn = run(2, LANGUAGE, tmp_path / "unbroken", "--steps", 60, *phase)
+    losses, _ = run(2, LANGUAGE, tmp_path, "--steps", 10)
+    losses += run(1, LANGUAGE, tmp_path, "--steps", 30)[0]
+    losses += run(3, LANGUAGE, tmp_path, "--steps", 60, *phase)[0]
+    np.testing.assert_allclose(losses, expected, atol=2e-3)  # Sums are rounded in another order.
+    assert drawn.tolist() == [720 + 240, 240 + 240]  # Two epochs at 3:1, and one at 1:1.
+    assert expected[-1] < expected[0] / 2
 
 
 def test_the_language_model_reads_a_packed_document_as_it_would_alone(tmp_path):
