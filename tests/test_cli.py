@@ -228,6 +228,7 @@ def test_a_terminal_gets_a_progress_bar(data):
     os.close(device)
 
 
+@pytest.mark.slow
 def test_ranks_share_the_files_under_torchrun(tmp_path):
     for name in "abc":
         write(tmp_path / name, [b""])

@@ -168,6 +168,7 @@ def test_commands_take_a_manifest(manifest, capsys):
         assert re.search("40 (sound )?records", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_under_torchrun_the_manifest_lists_every_file(tmp_path):
     write_shards(tmp_path)
     torchrun(2, "-m", "torchrecords", "index", tmp_path / "part-*", "--manifest", tmp_path / "all")
@@ -278,6 +279,7 @@ def open_shards():
 
 
 @pytest.mark.parametrize("files", ["all", "part-*", "remote"])
+@pytest.mark.slow
 def test_a_bounded_number_of_shards_stay_open(many, http, files):
     before, order = open_shards(), np.random.default_rng(0).permutation(600).tolist()
     dataset = tr.TFRecordDataset(f"{http.url}/all" if files == "remote" else many / files)

@@ -81,6 +81,7 @@ def test_two_ranks_resume_what_one_began(dataset):
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.slow
 def test_a_stream_fetches_large_chunks_about_once(tmp_path, http, monkeypatch, shuffle):
     monkeypatch.setattr("torchrecords._containers.decoded._MOST_BYTES", 17 << 20)
     records = (np.int64(n).tobytes() + noise(2000, n) + bytes(100_000) for n in range(1600))

@@ -121,6 +121,7 @@ def test_a_second_stream_with_a_damaged_header_is_not_lost_silently(saved, copie
 
 
 @each_codec
+@pytest.mark.slow
 def test_no_cut_or_altered_byte_gives_a_wrong_record(saved, copies, codec):
     data = SEQUENTIAL[codec](framed(*FEW))
     for at in range(1, len(data), 3):

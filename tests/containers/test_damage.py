@@ -30,6 +30,7 @@ def variants(data):
 
 
 @pytest.mark.parametrize("compression", COMPRESS)
+@pytest.mark.slow
 def test_no_cut_or_altered_byte_gives_a_wrong_record(tmp_path, compression, kernels):
     ends = [len(framed(*PAYLOADS[:count])) for count in range(len(PAYLOADS) + 1)]
     for position, bits, data in variants(COMPRESS[compression](framed(*PAYLOADS))):
@@ -54,6 +55,7 @@ def test_no_cut_or_altered_byte_gives_a_wrong_record(tmp_path, compression, kern
 
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_no_cut_or_altered_byte_gives_a_wrong_fixed_length_record(tmp_path, compression, kernels):
     records = [noise(10, seed) for seed in range(8)]
     for position, bits, data in variants(COMPRESS[compression](b"".join(records))):

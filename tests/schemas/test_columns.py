@@ -193,6 +193,7 @@ def test_a_remote_column_is_cached_until_the_object_changes(http, builds):
     assert builds == ["data", "data"]
 
 
+@pytest.mark.slow
 def test_a_column_damaged_in_any_byte_or_cut_short_is_built_again(tmp_path, cache):
     dataset = documents(tmp_path / "data", [3, 1, 2])
     dataset.column("id")

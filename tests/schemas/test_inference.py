@@ -36,6 +36,7 @@ def tensor(*shape):
 
 @needs_native
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_one_odd_record_among_many_is_seen(tmp_path, capsys):
     records = [example({"s": [1]}, id=1, pair=[1, 2])] * 150_000
     records[123_456] = example({"s": [[1, 2]], "t": [1.0]}, id=1, pair=[1, 2, 3], rare=7)

@@ -21,7 +21,7 @@ from .._errors import RowError
 from .._kernels import read_ranges
 from .._kernels.arrays import Allocator, Array, Bytes, Ints, offsets_of
 from .._platform import open_for_reading
-from .._storage import LocalFile, OverwrittenError, Ranges, reading
+from .._storage import LocalFile, OverwrittenError, Ranges, read_small, reading
 from .catalog import Catalog
 from .opening import Shard
 
@@ -53,7 +53,20 @@ class ExtentTable:
             return True
         # In a shuffle, every thread wants nearly the same files, and each would open them all.
         with self._adding.setdefault(os.getpid(), threading.Lock()):
-            return all(self._known[file] or self.add(file, open_file(file)) for file in files)
+            return all(
+                self._known[file] or self._add_tiny(file) or self.add(file, open_file(file))
+                for file in files
+            )
+
+    def _add_tiny(self, file: int) -> bool:
+        """From its own bytes, if its fingerprint vouches for all of them."""
+        entry = self._catalog.entry(file)
+        found = read_small(self._catalog.local_path(file), entry.size, entry.fingerprint)
+        edges = self._container.boundaries_in(found[0]) if found else None
+        if not found or edges is None or len(edges) - 1 != entry.records:
+            return False
+        self._note(file, edges[:-1], edges[1:] - edges[:-1], found[1])
+        return True
 
     def add(self, file: int, shard: Shard) -> bool:
         """False if its index is in doubt."""
@@ -68,10 +81,13 @@ class ExtentTable:
             return False
         if ((starts < 0) | (sizes >> 32 != 0) | (starts > shard.file.size - sizes)).any():
             return False
-        rows = slice(self._firsts[file], self._firsts[file + 1])
-        self._starts[rows], self._sizes[rows], self._stamps[file] = starts, sizes, shard.file.stamp
-        self._known[file] = True  # Last, as other threads and processes are looking.
+        self._note(file, starts, sizes, shard.file.stamp)
         return True
+
+    def _note(self, file: int, starts: Ints, sizes: Ints, stamp: tuple[int, int]) -> None:
+        rows = slice(self._firsts[file], self._firsts[file + 1])
+        self._starts[rows], self._sizes[rows], self._stamps[file] = starts, sizes, stamp
+        self._known[file] = True  # Last, as other threads and processes are looking.
 
     def sizes(self, numbers: Ints) -> Ints:
         return self._sizes[numbers].astype(np.int64)

@@ -11,7 +11,7 @@ from .._kernels.crc import crc32c
 from .._kernels.inflater import MID_BLOCK, STREAM_END
 from .._storage import Storage
 from .compression import MAGIC_BYTES, Codec, Deflate, magic_of
-from .cursor import START, Checkpoint, Cursor, open_cursor
+from .cursor import START, Checkpoint, DeflateCursor, open_cursor
 
 PAGE = 64 << 10  # Plain bytes under one CRC. Part of the index format.
 SPACING = 512 << 10  # Plain bytes between checkpoints, each of which stores up to _HISTORY.
@@ -136,7 +136,7 @@ def _is_zeros_from(file: Storage, start: int) -> bool:
 
 def sound_prefix(file: Storage, codec: Deflate, known_sound: int) -> int:
     """How many compressed bytes inflate without an error, given that `known_sound` do."""
-    cursor = Cursor(file, codec)
+    cursor = DeflateCursor(file, codec)
     with suppress(ValueError):
         for cursor.end in range(known_sound, file.size + 1):
             while cursor.step(4 * PAGE) is not None:

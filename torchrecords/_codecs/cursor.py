@@ -56,7 +56,7 @@ def _lead_in(byte: int, bits: int) -> bytes:
     return value.to_bytes(width // 8, "little")
 
 
-class Cursor:
+class DeflateCursor:
     """A position in both the compressed and the plain bytes. For one thread at a time."""
 
     def __init__(
@@ -116,7 +116,7 @@ class Cursor:
 
 
 class SequentialCursor:
-    """As Cursor, for a codec whose only checkpoint is the start."""
+    """As DeflateCursor, for a codec whose only checkpoint is the start."""
 
     def __init__(self, file: Storage, codec: Sequential) -> None:
         self.plain, self.state = 0, MID_BLOCK
@@ -147,7 +147,7 @@ class SequentialCursor:
         return plain
 
 
-AnyCursor = Cursor | SequentialCursor
+AnyCursor = DeflateCursor | SequentialCursor
 
 
 def open_cursor(
@@ -158,7 +158,7 @@ def open_cursor(
 ) -> AnyCursor:
     if isinstance(codec, Sequential):
         return SequentialCursor(file, codec)
-    return Cursor(file, codec, start, inflater_type)
+    return DeflateCursor(file, codec, start, inflater_type)
 
 
 def first_bytes(file: Storage, codec: Codec, count: int) -> bytes:

@@ -66,6 +66,14 @@ class TFRecordContainer(ScannedContainer):
     def scan(self, plain: Scannable, found: Findings) -> None:
         (salvage if self.skip_damage else _walk_headers)(plain, found)
 
+    def boundaries_in(self, data: bytes) -> Ints | None:
+        starts = np.empty(len(data) // FRAMING + 1, np.int64)
+        count, end = walk_frames(data, starts)
+        if self.skip_damage or end != len(data):
+            return None
+        starts[count] = end
+        return starts[: count + 1]
+
     def unwrap(self, frames: Bytes, starts: Ints, sizes: Ints) -> Records:
         """Check back-to-back frames against the index and their CRCs, which this overwrites."""
         wrong = seal_frames(frames, sizes)

@@ -31,7 +31,7 @@ class SourceDataset(RecordDataset):
         super().__init__()
         decoder = decoder or Payloads()
         self._stored, self.transform = Stored(source.only(decoder.keys), decoder), transform
-        self._records = self._stored if choice is None else Selected(self._stored, choice)
+        self._records: View = self._stored if choice is None else Selected(self._stored, choice)
 
     def _as_view(self) -> View:
         # Made each time, so that a shallow copy of the dataset can have a transform of its own.

@@ -21,7 +21,7 @@ from .._storage import LocalFile, Location, StoredFile, open_file
 _STATE_VERSION = 1
 _BUFFER_RECORDS, _BUFFER_BYTES = 1024, 1 << 20
 
-Entry = tuple[str, bytes]  # A key and a value.
+KeyAndValue = tuple[str, bytes]
 
 
 class _File:
@@ -58,7 +58,7 @@ class _File:
             self.fault = CorruptRecordError(problem, self._name, count, start)
         return count
 
-    def read(self, first: int) -> list[Entry]:
+    def read(self, first: int) -> list[KeyAndValue]:
         """Some records from `first` on: at least one, unless that one is damaged."""
         fitting = int(_BUFFER_BYTES / max(1, self._table.cost.record_bytes))
         numbers = np.arange(first, min(self.count, first + max(1, min(_BUFFER_RECORDS, fitting))))
@@ -75,7 +75,7 @@ class _File:
         return [(f"{self._name}:{n}", v) for n, v in zip(numbers.tolist(), values, strict=True)]
 
 
-class Position:
+class ReaderPosition:
     def __init__(self, locations: Sequence[Location], opener: Opener) -> None:
         self.locations, self.opener = locations, opener
         self.lock, self.process = threading.Lock(), os.getpid()
@@ -87,11 +87,11 @@ class Position:
 
     def release(self) -> None:
         self._open: _File | None = None
-        self._buffer: deque[Entry] = deque()
+        self._buffer: deque[KeyAndValue] = deque()
 
-    def take(self, most: int) -> list[Entry]:
+    def take(self, most: int) -> list[KeyAndValue]:
         """Fewer than `most` only at the end, or before an error, which the next call raises."""
-        taken: list[Entry] = []
+        taken: list[KeyAndValue] = []
         try:
             while len(taken) < most and (self._buffer or self._refill()):
                 taken.append(self._buffer.popleft())

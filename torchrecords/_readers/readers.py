@@ -13,7 +13,7 @@ from .._codecs.compression import parse_compression
 from .._containers.fixed import FixedLengthContainer
 from .._containers.tfrecord import TFRecordContainer
 from .._storage import Files, Location, Path, StorageOptions, StorageSettings, read_whole
-from .position import Entry, Position
+from .position import KeyAndValue, ReaderPosition
 from .sharing import share
 
 _Self = TypeVar("_Self", bound="_Reader")
@@ -29,10 +29,10 @@ class _Reader:
 
     def __init__(self, files: Files, opener: Opener, container: str, name: str) -> None:
         locations = locate_shards(files, opener.container, opener.settings)
-        self._position = share(Position(locations, opener), container, name)
+        self._position = share(ReaderPosition(locations, opener), container, name)
         self._require_own_process()
 
-    def read(self) -> Entry:
+    def read(self) -> KeyAndValue:
         """The next (key, value). Raises EOFError at the end."""
         keys, values = self.read_up_to(1)
         if not keys:
@@ -69,7 +69,7 @@ class _Reader:
     def __iter__(self: _Self) -> _Self:
         return self
 
-    def __next__(self) -> Entry:
+    def __next__(self) -> KeyAndValue:
         try:
             return self.read()
         except EOFError:
@@ -91,7 +91,7 @@ class _Reader:
             raise RuntimeError(_ONE_PROCESS)
 
     @contextmanager
-    def _locked(self) -> Iterator[Position]:
+    def _locked(self) -> Iterator[ReaderPosition]:
         self._require_own_process()  # First, as a fork may have copied the lock while it was held.
         with self._position.lock:
             yield self._position

@@ -2,12 +2,12 @@
 
 import os
 
-from .position import Position
+from .position import ReaderPosition
 
-_shared: dict[tuple[str, str], Position] = {}
+_shared: dict[tuple[str, str], ReaderPosition] = {}
 
 
-def share(position: Position, container: str, shared_name: str) -> Position:
+def share(position: ReaderPosition, container: str, shared_name: str) -> ReaderPosition:
     """The position registered under these names, which is this one if there was none."""
     if not shared_name:
         return position
@@ -28,14 +28,14 @@ def reset_container(container: str = "") -> None:
             _shared.pop(names, None)
 
 
-def _settings(position: Position) -> object:
+def _settings(position: ReaderPosition) -> object:
     places = [
         (os.path.normpath(place.address), place.options or {}) for place in position.locations
     ]
     return places, position.opener.container, position.opener.compression
 
 
-def _describe(position: Position) -> str:
+def _describe(position: ReaderPosition) -> str:
     names = [location.name for location in position.locations]
     opener = position.opener
     return f"{len(names)} files {names[:3]}, {opener.container}, compression {opener.compression!r}"

@@ -11,7 +11,7 @@ from tests.fuzz.support import exact, in_memory
 from tests.support import ORACLE, framed
 from torchrecords import _kernels as native
 from torchrecords._codecs.compression import CODECS
-from torchrecords._codecs.cursor import START, Cursor
+from torchrecords._codecs.cursor import START, DeflateCursor
 from torchrecords._containers.scanned import Bounds, Findings, damage_in
 from torchrecords._containers.tfrecord import TFRecordContainer
 from torchrecords._errors import CorruptRecordError
@@ -65,7 +65,7 @@ def _with_headers(data):
 
 
 def _check_inflater(data):
-    cursor, plain = Cursor(in_memory(data), CODECS["ZLIB"], START, native.BlockInflater), b""
+    cursor, plain = DeflateCursor(in_memory(data), CODECS["ZLIB"], START, native.BlockInflater), b""
     try:
         while (
             not cursor.stream_start and (piece := cursor.step(300)) is not None and len(plain) < 1e5
