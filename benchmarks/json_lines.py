@@ -1,7 +1,7 @@
 """Shuffled lines of JSON, beside the Arrow batches that Hugging Face datasets streams.
 
-One workload has lists of 512 tokens, and the other texts of about 3 KB. The targets are against
-`datasets` with no shuffle, which is its fastest.
+One workload has lists of 512 tokens, and the other texts of about 3 KB. The targets are against the
+fastest way of reading with `datasets`, shuffled or not.
 """
 
 import json
@@ -55,13 +55,15 @@ def ours(key):
     return (batch["id"].numpy() for batch in our_batches(dataset, BATCH))
 
 
-def hugging_face(key, shuffle):
-    """Its batches stay Arrow tables: they become neither tensors nor Python strings."""
+def hugging_face(key, shuffle=False, as_arrow=True):
+    """As Arrow tables, batches become neither tensors nor the strings that a tokenizer takes."""
     import datasets
 
     stream = datasets.load_dataset("json", data_files=paths_of(key), split="train", streaming=True)
     if shuffle:
         stream = stream.shuffle(seed=0, buffer_size=SHUFFLE_BUFFER)
+    if not as_arrow:
+        return (batch["id"] for batch in stream.iter(BATCH))
     return (table["id"].to_numpy() for table in stream.with_format("arrow").iter(BATCH))
 
 
@@ -70,8 +72,10 @@ def main():
     os.environ["HF_HUB_OFFLINE"] = "1"  # Or `datasets` reports each load over the network.
     for key, target in TARGETS.items():
         write_data(key)
-        contenders = {OURS: partial(ours, key), "datasets": partial(hugging_face, key, False)}
-        contenders["shuffled datasets"] = partial(hugging_face, key, True)
+        contenders = {OURS: partial(ours, key), "datasets": partial(hugging_face, key)}
+        contenders["datasets, shuffled"] = partial(hugging_face, key, shuffle=True)
+        if key == "text":
+            contenders["datasets, as Python strings"] = partial(hugging_face, key, as_arrow=False)
         compare(f"JSON Lines of {key}", contenders, {"datasets": target}, runs)
 
 

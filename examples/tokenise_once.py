@@ -18,7 +18,7 @@ import torch
 
 import torchrecords as tr
 
-WEIGHTS, LENGTH, BATCH, STEPS = {"prose": 3, "sums": 1}, 64, 4, 8
+WEIGHTS, LENGTH, BATCH, STEPS = {"prose": 3, "sums": 1}, 32, 4, 6
 
 
 class ByteTokenizer:

@@ -13,6 +13,7 @@ import zstandard
 import torchrecords as tr
 from tests.compressors import SEQUENTIAL
 from tests.containers.conformance import FormatConformance
+from tests.fuzz.scanning import scanned
 from tests.support import COMPRESS, PUBLIC, needs_public
 from torchrecords._cli import main
 from torchrecords._containers import json_lines
@@ -22,7 +23,7 @@ ROWS = [{"id": n, "text": "é\u2028\x85\n" * n} for n in range(12)]
 LINES = [json.dumps(row, ensure_ascii=False).encode() for row in ROWS]
 CLEAN = b"\n".join(LINES) + b"\n"
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped|left out)")
+pytestmark = pytest.mark.filterwarnings("ignore:Left out at least")
 
 
 class TestJSONLines(FormatConformance):
@@ -180,9 +181,26 @@ def test_json_files_that_describe_the_shards_are_left_out(tmp_path, name):
         assert samples_in(tr.JSONLinesDataset(tmp_path)) == ROWS * 2
 
 
+def test_a_side_file_that_its_start_does_not_tell_from_a_shard_is_refused(tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(CLEAN)
+    (tmp_path / "vocab.json").write_text(json.dumps({f"word{n}": n for n in range(2000)}))
+    with pytest.raises(tr.CorruptRecordError, match=r"vocab\.json: .*json\.dump.*leave it out"):
+        tr.JSONLinesDataset(tmp_path)
+
+
+def test_what_an_index_stores_stays_as_users_saved_it():
+    container = JSONLinesContainer()
+    sections = scanned(container, BOM_UTF8 + b"1\r\n22\n\n\n3").directory.sections
+    assert {name: data.view("<i8").tolist() for name, data in sections.items()} == {
+        "extents": [3, 6, 6, 9, 11, 12],
+        "lines": [2, 5],
+    }
+    assert container.index_kind("") == "json-lines.index"
+
+
 def test_shards_that_are_named_json_are_all_read(tmp_path):
     (tmp_path / "a.json").write_bytes(CLEAN)
-    (tmp_path / "b.json").write_bytes(LINES[0])
+    (tmp_path / "b.json").write_bytes(LINES[0] + b"\n")
     (tmp_path / "c.jsonl").write_bytes(CLEAN)
     assert samples_in(tr.JSONLinesDataset(tmp_path)) == [*ROWS, ROWS[0], *ROWS]
 

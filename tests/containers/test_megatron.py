@@ -15,7 +15,7 @@ DOCUMENTS = [[[1, 2, 3]], [[4], [], [5, 6]], [], [[]], [[7, 8], [9]]]
 JOINED = [[1, 2, 3], [4, 5, 6], [], [], [7, 8, 9]]
 SEQUENCES, HEADER = 7, 34
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped|left out)")
+pytestmark = pytest.mark.filterwarnings("ignore:Left out at least")
 
 
 class TestMegatron(FormatConformance):

@@ -8,6 +8,7 @@ import pytest
 import torchrecords as tr
 from tests.containers.conformance import FormatConformance
 from tests.containers.tars import FORMATS, archive, edited, entries, shard
+from tests.fuzz.scanning import scanned
 from tests.support import PUBLIC, flip, needs_public, noise, require
 from torchrecords._cli import main
 from torchrecords._containers import tar_walk
@@ -18,7 +19,7 @@ SAMPLES = [
     for n in range(5)
 ]
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped|left out)")
+pytestmark = pytest.mark.filterwarnings("ignore:Left out at least")
 
 
 class TestTar(FormatConformance):
@@ -66,6 +67,12 @@ def test_a_sample_is_a_run_of_one_key(read, kernels):
         {"__key__": "v1.0/a", "txt": b"3"},
         {"__key__": "../../\udcff" + "é" * 200, "txt": b"4"},
     ]
+
+
+def test_what_an_index_stores_stays_as_users_saved_it():
+    sections = scanned(TarContainer(), shard(SAMPLES[:2])).directory.sections
+    assert sections["offsets"].view("<i8").tolist() == [0, 11 * 512, 24 * 512]
+    assert TarContainer().index_kind("") == "tar.index"
 
 
 def test_joined_archives_are_all_read_and_share_no_sample(read):
@@ -137,6 +144,7 @@ def test_bytes_after_the_end_are_damage_that_costs_no_sample(read, ending, probl
 
 def test_the_zeros_of_an_unfinished_download_are_not_an_end_marker(read):
     data = shard(SAMPLES)
+    assert read(data.ljust(2 << 20, b"\0")) == SAMPLES  # As `tar --blocking-factor=4096` pads it.
     data = data[: entries(data)[8].offset_data] + bytes(2 << 20)
     with pytest.raises(tr.CorruptRecordError, match=r"record 2 .*unfinished download"):
         read(data)

@@ -213,16 +213,21 @@ def _refuse_other_formats(name: str, data: bytes) -> None:
 
 
 def _refuse_other_json(name: str, lines: _Lines) -> None:
-    text = _stripped(lines.data[lines.starts[0] : lines.starts[0] + _CHUNK])
-    # `json.dump` writes a whole list on one line. In a `.jsonl` file that would be one record.
-    is_dump = (
-        len(lines.numbers) == 1
-        and lines.is_last
-        and _PLAIN_JSON_NAME.fullmatch(name)
-        and re.match(rb"\[\s*[{\[\]]", text)
-    )
-    if is_dump or (text.startswith((b"[", b"{")) and _spans_lines(text)):
-        what = "array" if text.startswith(b"[") else "object"
-        extent = "the file is" if is_dump else "the file has, over many lines,"
-        problem = f"{extent} one JSON {what}, which is not JSON Lines. {_CONVERT}"
-        raise CorruptRecordError(problem, name, 0, lines.offset + int(lines.starts[0]))
+    start = int(lines.starts[0])
+    text = _stripped(lines.data[start : start + _CHUNK])
+    what = "array" if text.startswith(b"[") else "object"
+    is_one_line = lines.is_last and len(lines.numbers) == 1
+    if not text.startswith((b"[", b"{")):
+        return
+    if _spans_lines(text):
+        problem = f"the file has one JSON {what} over many lines, and is not JSON Lines. {_CONVERT}"
+    elif is_one_line and _PLAIN_JSON_NAME.fullmatch(name) and re.match(rb"\[\s*[{\[\]]", text):
+        problem = f"the file is one JSON array, and is not JSON Lines. {_CONVERT}"
+    elif is_one_line and name.endswith(".json") and not lines.data.endswith(b"\n"):
+        problem = (
+            f"the file is one JSON {what} with no newline, as `json.dump` writes. If it describes "
+            "the shards, leave it out of files. If it is a record, end its line or name it .jsonl."
+        )
+    else:
+        return
+    raise CorruptRecordError(problem, name, 0, lines.offset + start)

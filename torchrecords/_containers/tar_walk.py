@@ -16,7 +16,9 @@ from .scanned import Scannable
 from .tar_members import KEY, Members
 
 END_MARKER = 2 * BLOCK
-MAX_PADDING = 1 << 20  # Zeros after an end marker. Writers fill up a record, of 10 KiB by default.
+# Zeros after an end marker. Writers fill up a record of 10 KiB by default, and larger records are
+# powers of two. So more zeros are padding only if the file's size is a multiple of such a record.
+MAX_PADDING = 1 << 20
 
 _CHUNK, _REMOTE_CHUNK, _SHORT_CHUNK = 256 << 10, 8 << 20, 32 << 10
 MAGIC, MAGIC_AT = b"ustar", 257
@@ -143,7 +145,7 @@ class _Walk:
             problem = f"the file ends inside the archive's end marker. {remedy('truncated')}"
         elif count < END_MARKER:
             problem = f"the header{self._after} is all zeros. {remedy('damaged')}"
-        elif count > END_MARKER + MAX_PADDING:
+        elif count > END_MARKER + max(MAX_PADDING, end & -end):
             zeros = f"there are {count:,} zero bytes{self._after}"
             problem = f"{zeros}, as an unfinished download leaves. {remedy('incomplete')}"
             if self._run:  # They may have begun inside its data, which has no checksum.
