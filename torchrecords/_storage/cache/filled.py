@@ -29,6 +29,7 @@ class Filled(Storage):
         self.name, self.size, self.start = cached.name, cached.size, cached.entry.table_bytes
         self._cached, self._entry, self._mapped = cached, cached.entry, mapped
         self.file: LocalFile | None = None
+        self._checked_at: tuple[LocalFile, tuple[int, int]] | None = None
         self._fill(report)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -49,8 +50,8 @@ class Filled(Storage):
     def vouches_for(self, file: LocalFile, starts: Ints, sizes: Ints) -> bool:
         """For ranges that were read from `file`. A block is checked when it is first read."""
         if self._checked_at != (file, file.stamp):
-            self._unchecked = np.ones(self._entry.blocks, bool)
-            self._checked_at, self._is_all_checked = (file, file.stamp), False
+            self._unchecked, self._is_all_checked = np.ones(self._entry.blocks, bool), False
+            self._checked_at = file, file.stamp  # Last, as other threads are looking.
         if self._is_all_checked:
             return True
         unchecked, firsts = self._unchecked, starts // BLOCK
@@ -68,7 +69,6 @@ class Filled(Storage):
         """It reads in order, as some codecs need, and passes over what other processes bring."""
         entry, is_in_order = self._entry, True
         self._is_in_doubt = False
-        self._checked_at: tuple[LocalFile, tuple[int, int]] | None = None
         with suppress(BlockingIOError):  # Another process is stuck. Reading can go on without.
             for first in range(0, entry.blocks, _BLOCKS_AT_ONCE):
                 numbers = range(first, min(first + _BLOCKS_AT_ONCE, entry.blocks))

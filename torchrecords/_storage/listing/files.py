@@ -85,6 +85,8 @@ class _Search:
 
     def checked_files(self) -> list[str]:
         found, folders = self._find()
+        if self._rules and self._rules.partitioned:
+            self._refuse_logged_table(folders)
         paths = in_order(self._without_companions(found))
         drafts = unfinished(paths, self._pattern)
         paths = [path for path in paths if path not in drafts]
@@ -136,6 +138,14 @@ class _Search:
         if self._rules.is_companion(name_of(finished_name(draft))):
             return False
         return first_with_records([draft], self._options, self._rules) is not None
+
+    def _refuse_logged_table(self, folders: list[str]) -> None:
+        if any(name_of(folder.rstrip("/")) == "_delta_log" for folder in folders):
+            raise ValueError(
+                f"'{self._shown}' is a Delta Lake table, whose folder also keeps files with "
+                "deleted and replaced rows. Pass the list of its current files, such as "
+                "deltalake.DeltaTable(path).file_uris()."
+            )
 
     def _refuse_unread_folders(
         self, folders: list[str], beside: list[str], rules: FileRules

@@ -31,6 +31,11 @@ class HubStore(WebStore):
         version = _hash_of(info.get("lfs"), info.get("blob_id"))
         return Status(info["size"], version, info["type"] == "directory")
 
+    def _search(self, filesystem: Any, path: str) -> dict[str, Status]:
+        """The client lists through its cache, which a search on another thread would empty."""
+        own = type(filesystem)(**filesystem.storage_options, skip_instance_cache=True)
+        return super()._search(own, path)
+
     def _get(self, transfer: Transfer) -> None:
         url, self._credentials = self._call(_download_request, BLIND)
         web, _ = connect(Location.of(url, _AS_THE_HUBS_CLIENT))
