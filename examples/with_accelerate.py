@@ -1,4 +1,4 @@
-"""Accelerate, both ways: `torchrun --standalone --nproc-per-node 2 with_accelerate.py run`."""
+"""Accelerate on two ranks: `torchrun --standalone --nproc-per-node 2 with_accelerate.py run`."""
 
 import sys
 
@@ -14,14 +14,14 @@ RECORDS = 2400
 
 def train(accelerator, loader, label):
     model = torch.nn.Linear(4, 1)
-    model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.02))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
+    model, optimizer, loader = accelerator.prepare(model, optimizer, loader)
     ids = []
     for batch in loader:
-        x, y = batch["x"].to(accelerator.device), batch["y"].to(accelerator.device)
         optimizer.zero_grad()
-        accelerator.backward(torch.nn.functional.mse_loss(model(x)[:, 0], y))
+        accelerator.backward(torch.nn.functional.mse_loss(model(batch["x"])[:, 0], batch["y"]))
         optimizer.step()
-        ids += accelerator.gather(batch["id"].to(accelerator.device)).tolist()
+        ids += accelerator.gather_for_metrics(batch["id"]).tolist()
     accelerator.print(f"{label}: {len(ids)} records, {len(set(ids))} distinct")
 
 
@@ -34,11 +34,8 @@ if __name__ == "__main__":
     accelerator.wait_for_everyone()
     dataset = tr.TFRecordDataset(path, features="auto")
 
-    # Either Accelerate shards a map-style loader...
-    train(accelerator, accelerator.prepare(DataLoader(dataset, 16, shuffle=True)), "prepared")
-
-    # ...or the stream shards itself. Preparing this loader too would lose half of the records.
-    loader = tr.RecordLoader(tr.IterableRecordDataset(dataset, 16, shuffle=True))
-    accelerator.register_for_checkpointing(loader)
-    train(accelerator, loader, "unprepared")
+    train(accelerator, DataLoader(dataset, 16, shuffle=True), "map-style")
+    # A RecordLoader also reads in long runs, and accelerator.save_state() saves its place.
+    stream = tr.IterableRecordDataset(dataset, 16, shuffle=True)
+    train(accelerator, tr.RecordLoader(stream), "stream")
     accelerator.end_training()

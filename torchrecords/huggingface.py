@@ -37,7 +37,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
         self._loader: _Loader | None = None
         self._evaluation_loaders: dict[int, tuple[object, _Loader]] = {}
         self._rows_of_loss: int | None = None
-        self.add_callback(_Hooks(self._on_train_begin, self._on_step_end))
+        # First, so that the other callbacks see the true global_step.
+        self.callback_handler.callbacks.insert(0, _Hooks(self._on_train_begin, self._on_step_end))
 
     def train(self, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
         folder = resume_from_checkpoint
@@ -53,8 +54,13 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
 
     def get_train_dataloader(self) -> Any:
         stream = self._as_stream(self.train_dataset, is_training=True)
-        self._loader = None if stream is None else self._load(stream, self._train_batch_size)
-        return super().get_train_dataloader() if self._loader is None else self._loader
+        if stream is None:
+            self._loader = None
+            return super().get_train_dataloader()
+        if not self.args.auto_find_batch_size:  # transformers 4 would take the checkpoint's.
+            self._train_batch_size = self.args.train_batch_size
+        self._loader = self._load(stream, self._train_batch_size)
+        return self._loader
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -77,7 +83,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
             return dataset
         args = self.args
         sampling = getattr(args, "train_sampling_strategy", "random")
-        has_own_sampler = getattr(args, "group_by_length", False) or sampling != "random"
+        has_own_sampler = (
+            sampling != "random"
+            or getattr(args, "group_by_length", False)
+            or type(self)._get_train_sampler is not Trainer._get_train_sampler  # noqa: SLF001
+        )
         is_plain = getattr(type(dataset), "__getitem__", None) is RecordDataset.__getitem__
         if not is_plain or (is_training and has_own_sampler):
             return None
@@ -204,6 +214,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
 
     def _on_train_begin(self) -> None:
         if self._resume and self._loader is not None:
+            self.state.train_batch_size = self._train_batch_size
             self._loader.resume, step = self._resume, self._resume.global_step
             self.state.global_step = self._globalstep_last_logged = self._initial_global_step = step
 

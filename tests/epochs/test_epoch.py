@@ -133,7 +133,7 @@ def test_a_look_is_free_but_a_loop_of_looks_moves_on(dataset, epochs, kind, work
 
 
 def test_looks_that_use_up_an_epoch_on_one_of_several_ranks_are_refused(dataset):
-    loader = DataLoader(stream := stream_of(dataset, rank=0, world_size=2), None)
+    loader = DataLoader(stream := stream_of(dataset, shuffle=True, rank=0, world_size=2), None)
     next(iter(loader)), next(iter(loader))
     with pytest.raises(RuntimeError, match="twice in a row taken one batch"):
         ids(loader)

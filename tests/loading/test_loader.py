@@ -125,6 +125,12 @@ def test_looks_never_put_one_of_several_ranks_in_another_epoch(dataset, order):
     assert ids(loader) == order(1, **rank)
 
 
+def test_any_number_of_looks_is_free_on_several_ranks_if_all_epochs_are_alike(dataset):
+    loader = tr.RecordLoader(tr.IterableRecordDataset(dataset, BATCH, rank=0, world_size=2))
+    assert [take(loader, 1) for _ in range(4)] == [list(range(BATCH))] * 4
+    assert (len(ids(loader)), loader.epoch) == (SIZE // 2, 1)
+
+
 def test_a_peek_at_the_stream_moves_nothing(stream, order):
     loader = tr.RecordLoader(stream)
     assert take(stream, 1) == order(0)[:BATCH]

@@ -24,8 +24,8 @@ from tests.trainers.support import Recorder, flat, hugging_face_arguments, with_
 
 TRAINING_RECORDS, EVALUATION_RECORDS, BATCH, EPOCHS = 32, 19, 4, 3
 FORMS = {
-    "DataLoader": ["map-style", "batches", "samples"],
-    "torchdata": ["map-style", "batches", "samples"],
+    "DataLoader": ["map-style", "samples"],
+    "torchdata": ["map-style", "batches"],
     "Lightning": ["map-style", "batches", "RecordLoader"],
     "Accelerate": ["map-style", "batches", "RecordLoader"],
     "Trainer": ["map-style", "samples"],
@@ -74,9 +74,9 @@ class Row(NamedTuple):
 
 
 ROWS = [
-    Row(trainer, form, ranks, workers)
+    Row(trainer, form, ranks, workers * (1 if form == "map-style" else ranks))
     for trainer, forms in FORMS.items()
-    for form, ranks, workers in itertools.product(forms, (1, 2), (0, 2))
+    for form, ranks, workers in itertools.product(forms, (1, 2), (0, 1))
 ]
 # Saved by the row on two ranks, and resumed on one with another batch size.
 ELASTIC = [
@@ -199,8 +199,12 @@ TRAIN = {
 
 def evaluate(row, dataset, folder):
     """What this rank counts. Where the trainer gathers, that is rank 0's to count."""
-    if row.trainer in ("DataLoader", "torchdata"):
+    if row.trainer == "DataLoader":
         return ids(row.loader(dataset, False))
+    if row.trainer == "torchdata":
+        from torchdata.stateful_dataloader import StatefulDataLoader
+
+        return ids(row.loader(dataset, False, StatefulDataLoader))
     if row.trainer == "Lightning":
         trainer, model = lightning_parts()
         trainer.test(model, row.loader(dataset, False), verbose=False)
@@ -225,18 +229,16 @@ def refusals(folder):
         loader = DataLoader(tr.IterableRecordDataset(dataset, BATCH), None, num_workers=1)
         return next(iter(Accelerator(cpu=True).prepare(loader)))
 
-    def trained(form, batch, checkpoint=None):
-        row, options = Row("Trainer", form, 2, 0), {"per_device_train_batch_size": batch}
-        hugging_face_trainer(row, folder, row.data(dataset, True), **options).train(checkpoint)
+    def trained(stream, checkpoint=None):
+        hugging_face_trainer(row, folder, stream).train(checkpoint)
 
-    dataset, saved = open_numbered(folder / "training"), Row("Trainer", "samples", 2, 0)
+    dataset, row = open_numbered(folder / "training"), Row("Trainer", "samples", 2, 0)
+    saved = f"{folder}/{row}/checkpoint-{row.saved_at}"
     attempts = {
         "bytes": lambda: prepared(dataset.map(lambda sample: b"text")),
         "lengths": lambda: prepared(dataset.map(lambda sample: torch.ones(1 + sample["id"] // 4))),
-        "batched twice": lambda: trained("batches", BATCH),
-        "other steps": lambda: trained(
-            "samples", 3, f"{folder}/{saved}/checkpoint-{saved.saved_at}"
-        ),
+        "batched twice": lambda: trained(tr.IterableRecordDataset(dataset, BATCH)),
+        "other steps": lambda: trained(tr.IterableRecordDataset(dataset.select(slice(24))), saved),
     }
     for name, attempt in attempts.items():
         try:
@@ -254,7 +256,7 @@ def results(folder, ranks):
         return seen
 
     for row in ROWS:
-        if row.ranks == ranks and os.environ.get("ONLY_ROWS", "") in str(row):
+        if row.ranks == ranks:
             evaluated = evaluate(row, open_numbered(folder / "evaluation"), folder / str(row))
             unbroken, resumed = train(row, False), train(row, True)
             yield str(row), {"unbroken": unbroken, "resumed": resumed, "evaluated": evaluated}

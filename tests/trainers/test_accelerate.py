@@ -85,6 +85,31 @@ def test_skipping_the_first_batches_of_a_record_loader_reads_none_of_them(
     assert seen + ids(loader) == expected
 
 
+def test_a_loop_over_accelerates_own_loader_inside_ours_still_drops_its_padding(
+    dataset, accelerator
+):
+    inner = accelerator.prepare(DataLoader(dataset.select(slice(3)), 4))
+    for _ in islice(accelerator.prepare(record_loader(dataset)), 1):
+        assert [len(accelerator.gather_for_metrics(torch.ones(4))) for _ in inner] == [3]
+
+
+@pytest.mark.filterwarnings("ignore:.*set_vital")
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_its_stateful_loaders_resume_in_their_epoch(dataset, accelerator, is_stream, workers):
+    require("torchdata")
+    accelerator.dataloader_config.use_stateful_dataloader = True
+
+    def prepared():
+        data = tr.IterableRecordDataset(with_draw(dataset)) if is_stream else with_draw(dataset)
+        return accelerator.prepare(DataLoader(data, 4, num_workers=workers))
+
+    first, resumed = prepared(), prepared()
+    assert ids(first) + ids(islice(first, 3)) == drawn(dataset, 0) + drawn(dataset, 1)[:12]
+    resumed.load_state_dict(first.state_dict())
+    assert ids(resumed) + ids(resumed) == drawn(dataset, 1)[12:] + drawn(dataset, 2)
+
+
 def test_an_unprepared_loader_is_part_of_a_checkpoint_once_registered(
     dataset, accelerator, tmp_path
 ):

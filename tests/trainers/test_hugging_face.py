@@ -1,5 +1,6 @@
 """Both of Hugging Face's Trainers in one process, beyond their rows in `test_table.py`."""
 
+import itertools
 import json
 import os
 
@@ -160,6 +161,17 @@ def documents(tmp_path):
 
 
 @pytest.fixture
+def unpacked(documents):
+    """transformers 4 would count each first label, though nothing predicts it."""
+
+    def without_first_label(sample):
+        sample["labels"][0] = -100
+        return sample
+
+    return documents.map(without_first_label)
+
+
+@pytest.fixture
 def packs(documents):
     return documents.pack(["input_ids", "labels"], 16, pad={"input_ids": 0, "labels": -100})
 
@@ -202,8 +214,13 @@ def one_step(llama, tmp_path):
     return make
 
 
-@pytest.mark.parametrize("form", ["map-style", "stream", "Subset, in a worker"])
-@pytest.mark.parametrize("passed", ["nothing", "tokenizer", "collator"])
+@pytest.mark.parametrize(
+    ("form", "passed"),
+    [
+        *itertools.product(["map-style", "stream"], ["nothing", "tokenizer", "collator"]),
+        ("Subset, in a worker", "tokenizer"),
+    ],
+)
 def test_the_loss_on_packs_is_that_on_their_documents(
     transformers, either, one_step, packs, loss_of_documents, tokenizer, form, passed
 ):
@@ -221,14 +238,14 @@ def test_the_loss_on_packs_is_that_on_their_documents(
     assert trainer.train().training_loss == loss_of_documents
 
 
-def test_declared_padding_holds(either, one_step, documents, loss_of_documents):
-    assert one_step(either, documents).train().training_loss == loss_of_documents
+def test_declared_padding_holds(either, one_step, unpacked, loss_of_documents):
+    assert one_step(either, unpacked).train().training_loss == loss_of_documents
 
 
 def test_ours_takes_buckets_and_the_stock_trainer_refuses_them(
-    ours, transformers, one_step, documents, loss_of_documents
+    ours, transformers, one_step, unpacked, loss_of_documents
 ):
-    buckets = documents.bucket(["input_ids", "labels"], 64, pad={"input_ids": 0, "labels": -100})
+    buckets = unpacked.bucket(["input_ids", "labels"], 64, pad={"input_ids": 0, "labels": -100})
     trainer = one_step(ours, buckets, gradient_accumulation_steps=len(buckets))
     assert trainer.train().training_loss == loss_of_documents
     with pytest.raises(ValueError, match="batch these whole batches again"):

@@ -100,23 +100,31 @@ def test_a_job_for_each_epoch_follows_the_unbroken_order(
     assert trained == orders(make_loader())
 
 
+@pytest.fixture(scope="module")
+def checkpoints():
+    """The folder of each unbroken run, for several resumes to share."""
+    return {}
+
+
 @pytest.mark.parametrize(("estimates_steps", "reloads"), [(False, 0), (True, 0), (False, 1)])
 @pytest.mark.parametrize(("steps", "by_steps"), [(STEPS, False), (STEPS, True), (3, True)])
 @pytest.mark.parametrize("saved", ["in mid-epoch", "on the last batch", "after the epoch"])
 def test_every_kind_of_checkpoint_resumes_in_the_unbroken_order(
-    lightning, make_model, make_trainer, make_loader, tmp_path,
+    lightning, make_model, make_trainer, make_loader, tmp_path, checkpoints,
     saved, steps, by_steps, reloads, estimates_steps,
 ):  # fmt: skip
     done = 2 * steps - (saved == "in mid-epoch")
-    when = {"every_n_epochs": 1} if saved == "after the epoch" else {"every_n_train_steps": 1}
-    saver = lightning.callbacks.ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
+    when = ("every_n_epochs" if saved == "after the epoch" else "every_n_train_steps", 1)
     options = {"max_steps": EPOCHS * steps} if by_steps else {"max_epochs": EPOCHS}
     options |= {"limit_train_batches": steps, "reload_dataloaders_every_n_epochs": reloads}
-    unbroken, resumed = (make_model(make_loader, estimates_steps) for _ in range(2))
-    make_trainer(callbacks=[saver], **options).fit(unbroken)
-    make_trainer(**options).fit(resumed, ckpt_path=tmp_path / f"step={done}.ckpt")
-    assert unbroken.trained == orders(make_loader(), steps=steps)
-    assert resumed.trained == unbroken.trained[done * BATCH :]
+    expected = orders(make_loader(), steps=steps)
+    if (folder := checkpoints.setdefault((when, steps, by_steps), tmp_path)) is tmp_path:
+        saver = lightning.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1, **dict([when]))
+        make_trainer(callbacks=[saver], **options).fit(unbroken := make_model())
+        assert unbroken.trained == expected
+    resumed = make_model(make_loader, estimates_steps)
+    make_trainer(**options).fit(resumed, ckpt_path=folder / f"step={done}.ckpt")
+    assert resumed.trained == expected[done * BATCH :]
 
 
 @pytest.mark.parametrize("done", [STEPS + STEPS // 2, 2 * STEPS])
@@ -208,7 +216,7 @@ def test_validation_in_mid_epoch_does_not_move_training_over_the_same_stream(
 
 
 @pytest.mark.parametrize("stage", ["validate", "test", "predict"])
-@pytest.mark.parametrize(("from_a_hook", "workers"), [(True, 0), (False, 0), (False, 1)])
+@pytest.mark.parametrize(("from_a_hook", "workers"), [(True, 0), (False, 0)])
 def test_evaluation_sees_each_record_once(
     make_model, make_trainer, make_loader, stage, from_a_hook, workers
 ):

@@ -71,6 +71,11 @@ class Epoch(passes.Loaded):
         return twin
 
     @property
+    def matters(self) -> bool:
+        """Whether one epoch differs from another."""
+        return self._varies
+
+    @property
     def named(self) -> int | None:
         return self._named.get()
 

@@ -66,6 +66,7 @@ class StreamEpoch(Epoch):
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__(pipeline.schedule.view)
         self._pipeline = pipeline
+        self._varies |= pipeline.schedule.is_shuffled
         self._yields_batches |= pipeline.is_batched
         self.stream = Cursor(Position(pipeline.schedule.first()), 1)
         self._by_thread: dict[int | None, Cursor] = {}  # Of the loaders that are in charge.
@@ -146,7 +147,7 @@ class StreamEpoch(Epoch):
             if (before := self._repeat) and before.within == within:
                 epoch = before.epoch + (before.taken.is_over or before.taken.items > 1)
             self._repeat = _Repeat(within, epoch, taken)
-        elif current:
+        if current and (self.named is not None or not self.matters):
             current = current._replace(follows_looks=False)
         return Start(_in_epoch(progress, epoch), taken, None, current)
 

@@ -141,7 +141,9 @@ class RecordLoader(DataLoader[Any]):
         self._cursor.workers = self._workers
         by_trainer = lightning.is_loading() or transformers.epoch() is not None
         if rank.world_size > 1 and not by_trainer and position.was_ended_by_looks(self._live):
-            raise looks_refused(rank)
+            if self._stream_epoch.matters:
+                raise looks_refused(rank)
+            position = position.before_looks()
         # Among several ranks a look must be free even if its iterator has been kept.
         live = self._live if rank.world_size == 1 else ()
         self._move(self._for_lightning() or position.begun(live))
@@ -199,9 +201,11 @@ class RecordLoader(DataLoader[Any]):
     def _has_counted_the_streams_own(self, reached: Progress) -> bool:
         """Whether a subclass's `__iter__` is known to have handed on each item as it came."""
         step = self._position.latest
-        if step is None or step.reached != reached or reached.is_over:
+        if step is None or step.reached != reached:
             return True
-        return not self.num_workers and self._cursor.taken.items == step.number
+        if self.num_workers or (reached.is_over and step.iteration not in self._live):
+            return reached.is_over
+        return self._cursor.taken.items == step.number
 
     def _for_lightning(self) -> Position | None:
         return self._lightning.start(self, self._position, self._steps_from)

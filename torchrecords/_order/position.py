@@ -49,7 +49,7 @@ class Position:
 
     def with_epoch(self, epoch: int) -> "Position":
         """Naming the epoch being resumed keeps its place: trainers name it after loading."""
-        before = self._before_looks()
+        before = self.before_looks()
         if before.stage in (Stage.RESUMING, Stage.ENDED) and epoch == before.start.epoch:
             return replace(before, stage=Stage.RESUMING)
         return replace(self, start=self.start.at_epoch(epoch), stage=Stage.CHOSEN, looks=None)
@@ -68,15 +68,22 @@ class Position:
             return self
         is_dropped = self.latest is not None and self.latest.iteration not in live
         if self.looks and self.looks.times == 1 and is_dropped:
-            return replace(self._before_looks(), looks=self.looks)
+            return replace(self.before_looks(), looks=self.looks)
         return replace(self, start=self.start.at_epoch(self.start.epoch + 1), stage=Stage.NEW)
 
     def caught_up(self, epoch: int) -> "Position":
         """Begun, and no earlier than a trainer's count, unless set_epoch or a state knew better."""
-        begun = self._before_looks().begun()
+        begun = self.before_looks().begun()
         if begun.stage is Stage.NEW and not self.was_resumed and begun.start.epoch < epoch:
             return replace(begun, start=self.start.at_epoch(epoch))
         return begun
+
+    def before_looks(self) -> "Position":
+        """As if the latest looks at one batch had not been taken."""
+        if self.looks is None:
+            return self
+        stage = Stage.NEW if self.looks.stage is Stage.USED else self.looks.stage
+        return replace(self, start=self.looks.start, stage=stage, looks=None)
 
     def after(self, step: Step, live: Container[int]) -> "Position":
         is_first = step.number == 1
@@ -120,12 +127,6 @@ class Position:
         outer = self.interrupted
         is_in_loop = outer is not None and outer.number > 1 and outer.iteration in live
         return self.looks is not None and self.looks.times > 1 and not is_in_loop
-
-    def _before_looks(self) -> "Position":
-        if self.looks is None:
-            return self
-        stage = Stage.NEW if self.looks.stage is Stage.USED else self.looks.stage
-        return replace(self, start=self.looks.start, stage=stage, looks=None)
 
     def _has_choice(self) -> bool:
         return self.stage not in (Stage.NEW, Stage.USED)

@@ -92,7 +92,9 @@ class Prepared:
         return torch.cat([share[:count] for share, count in zip(shares, counts, strict=True)])
 
     def _gather_for_metrics(self, input_data: Any, use_gather_object: bool = False) -> Any:
-        utils = sys.modules["accelerate.utils"]
+        accelerator, utils = self._accelerator, sys.modules["accelerate.utils"]
+        if accelerator.gradient_state.active_dataloader is not self:  # A loop inside ours.
+            return type(accelerator).gather_for_metrics(accelerator, input_data, use_gather_object)
         try:
             utils.recursively_apply(lambda tensor: tensor, input_data, error_on_other_type=True)
         except TypeError:

@@ -10,23 +10,26 @@ import torch
 from .._batching.by_keys import carried_layout, collate_by_keys
 from .callers import callers
 
-_MODULES = {"transformers.trainer", "transformers.trainer_callback"}
-_TRAINING = {"_run_epoch", "_inner_training_loop"}
+_MODULE = "transformers.trainer"
+_LOOPS = {"_run_epoch", "_inner_training_loop", "evaluation_loop"}
+_LOADERS = ("accelerate.", "torch.", "torchrecords.")
 _IGNORED_LABEL = -100
 _OURS = "torchrecords.huggingface.Trainer"
 
 
 def is_imported() -> bool:
-    return "transformers.trainer" in sys.modules
+    return _MODULE in sys.modules
 
 
 def _loop() -> Any:
-    """The frame of the Trainer's loop, if that is asking for data and no callback is."""
-    for module, function, frame in callers(_MODULES):
-        if function in _TRAINING or function == "evaluation_loop":
-            return frame
-        if module != "transformers.trainer":
-            break
+    """The frame of the Trainer's loop, if that is asking for data, and no hook of the user's is."""
+    if not is_imported():
+        return None
+    is_loading = False
+    for module, function, frame in callers():
+        if module == _MODULE and function in _LOOPS:
+            return frame if is_loading else None
+        is_loading = function == "get_batch_samples" or module.startswith(_LOADERS)
     return None
 
 
