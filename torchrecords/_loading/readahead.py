@@ -27,7 +27,7 @@ class Pool:
     """
 
     def __init__(self, threads: int, name: str, prepare: Callable[[], None] | None = None) -> None:
-        self.size, self._closed = threads, False
+        self.size, self.is_closed = threads, False
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any], bool] | None] = SimpleQueue()
         self._in_user_code: set[threading.Thread] = set()
         self._threads = [
@@ -43,9 +43,11 @@ class Pool:
     def submit(self, job: Callable[[], _T], user_code: bool = False) -> "Future[_T]":
         """With no threads, the job is done before this returns."""
         future: Future[_T] = Future()
-        if self._threads and not self._closed:
+        if self._threads and not self.is_closed:
             self._jobs.put((future, carried(job), user_code))
-            if self._closed:  # The threads may have just left, and another pool's may wait for it.
+            if (
+                self.is_closed
+            ):  # The threads may have just left, and another pool's may wait for it.
                 future.cancel()
         else:
             self._run(future, job)
@@ -79,7 +81,7 @@ class Pool:
             yield failed
 
     def stop(self) -> None:
-        self._closed = True
+        self.is_closed = True
         self._jobs.put(None)
 
     def wait(self, deadline: float, deadline_for_user_code: float) -> None:
@@ -100,7 +102,7 @@ class Pool:
         self._jobs.put(None)
 
     def _run(self, future: "Future[_T]", job: Callable[[], _T]) -> None:
-        if self._closed:
+        if self.is_closed:
             future.cancel()
         if future.set_running_or_notify_cancel():
             try:
@@ -128,6 +130,8 @@ class Pools:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        if self.main.is_closed:  # Python is exiting, and may have cleared this module's names.
+            return
         if failure is None:
             # glibc gives a new thread the heap of the last that ended. In this order each pool gets
             # its own back in the next epoch; otherwise all heaps grow to the size of a window.
