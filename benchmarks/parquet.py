@@ -16,7 +16,8 @@ from json_lines import texts
 from workloads import DATA
 
 SHARDS, BATCH = 8, 256
-SHUFFLED_ROWS, SHUFFLE_BUFFER = 12_000, 10_000  # A whole shuffled epoch of the peer takes minutes.
+# The two contenders that no target names read part of the data. A shuffled epoch takes minutes.
+CONVERTED_SHARDS, SHUFFLED_ROWS, SHUFFLE_BUFFER = 2, 12_000, 10_000
 
 
 def tokens(rng, count):
@@ -39,7 +40,7 @@ def text(rng, count):
 WORKLOADS = {
     "tokens": (tokens, 160_000, 1000, 1.2),
     "41 columns": (numbers, 2_000_000, 50_000, 1.5),
-    "text": (text, 240_000, 1000, 1),
+    "text": (text, 200_000, 1000, 1),
 }
 
 
@@ -69,7 +70,8 @@ def hugging_face(name, shuffle=False, convert=False):
     """It checks no checksums, and unless `convert` its batches stay Arrow tables."""
     import datasets
 
-    files = [str(folder_of(name) / f"{shard}.parquet") for shard in range(SHARDS)]
+    shards = range(CONVERTED_SHARDS if convert else SHARDS)
+    files = [str(folder_of(name) / f"{shard}.parquet") for shard in shards]
     stream = datasets.load_dataset("parquet", data_files=files, split="train", streaming=True)
     if shuffle:
         stream = stream.take(SHUFFLED_ROWS).shuffle(seed=0, buffer_size=SHUFFLE_BUFFER)

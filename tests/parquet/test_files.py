@@ -62,6 +62,19 @@ def test_a_folder_may_stand_for_null_and_a_stored_column_hides_one(tmp_path):
     assert rows_of(tmp_path, {"k": tr.Feature(torch.int8, default=0)}) == [{"k": 1}, {"k": 0}]
 
 
+def test_the_commands_find_files_in_key_value_folders(days, capsys):
+    assert main(["head", str(days), "-n", "1"]) == 0
+    assert "  id: 0\n  day: 1\n  city: 'New York'" in capsys.readouterr().out
+
+
+def test_a_delta_table_is_refused_unless_its_files_are_named(days):
+    (days / "_delta_log").mkdir()
+    (days / "_delta_log/00000000000000000000.json").write_text("{}")
+    with pytest.raises(ValueError, match="Delta Lake"):
+        tr.ParquetDataset(days)
+    assert len(tr.ParquetDataset(sorted(days.rglob("*.parquet")))) == 3
+
+
 def test_folders_on_a_store_are_columns(days, http):
     url = f"{http.url}/lr=0.1/events/day%3D2/city=7/part-00000.snappy.parquet?a=b/c"
     assert rows_of(url) == [{"id": 1, "day": 2, "city": 7}]

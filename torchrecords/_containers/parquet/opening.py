@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._errors import CorruptRecordError, without_path
-from ..._kernels.arrays import Array, Ints, offsets_of
+from ..._kernels.arrays import Ints, offsets_of
 from ..base import remedy
 from ..contents import Contents, Damage, Fault, FaultKind, Opening
 from .chunks import chunks_of, notes_on_nulls
@@ -65,7 +65,7 @@ def _damage(file: Opening, directory: Directory, skip_damage: bool) -> dict[int,
     """By place in the directory. Without `skip_damage` only the footer is looked at."""
     end = file.plain.size - directory.footer_size
     starts, sizes = directory.starts, directory.stored_sizes
-    outside: Array = ((starts < len(MAGIC)) | (sizes <= 0) | (sizes > end - starts)).any(axis=1)
+    outside = ((starts < len(MAGIC)) | (sizes <= 0) | (sizes > end - starts)).any(axis=1)
     problems = {
         group: f"row group {directory.groups[group]} lies outside the file's data"
         for group in np.flatnonzero(outside).tolist()

@@ -37,7 +37,7 @@ class Source(io.RawIOBase):
         self._position = offset + (0, self._position, self._storage.size)[whence]
         return self._position
 
-    def read(self, size: int = -1) -> memoryview | bytes:  # type: ignore[override]
+    def read(self, size: int = -1) -> memoryview | bytes:
         start = self._position
         self._position += size
         if (chunk := bisect_right(self._starts, start) - 1) >= 0:

@@ -120,7 +120,7 @@ def declared_decoder(
     schema: FileSchema, features: Mapping[str, Feature], file: str
 ) -> ArrowDecoder:
     """A Feature that the schema, which is that of `file`, rules out is refused now."""
-    entries = {}
+    entries: dict[Path, Entry] = {}
     for name, feature in features.items():
         key = name if feature.key is None else feature.key
         path, layout = path_of(schema, key, file), Layout(feature)

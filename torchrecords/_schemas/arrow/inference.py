@@ -40,7 +40,9 @@ class Inference:
         self.with_nulls.update(self._found_with_nulls(unsure))
 
     def decoder(self) -> ArrowDecoder:
-        entries = {(key,): Entry(path, self._conversion(path)) for key, path in self.paths.items()}
+        entries: dict[Path, Entry] = {
+            (key,): Entry(path, self._conversion(path)) for key, path in self.paths.items()
+        }
         return ArrowDecoder(self._schema, entries, self._is_whole)
 
     def type_of(self, path: Path) -> pa.DataType:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._containers.parquet.file_schema import FileSchema
+from ..._containers.parquet.notes import Note
 from ..._containers.parquet.tables import ArrowRecords
 from ..._containers.parquet.types import Lists, innermost, is_number, spelled
 from ..._containers.records import Records
@@ -61,7 +62,11 @@ class ArrowSchema(Schema):
     def value(self, record: Records) -> Any:
         assert isinstance(record, ArrowRecords)
         columns = zip(record.table.column_names, record.table.columns, strict=True)
-        return {name: _shown(column[0]) for name, column in columns}
+        row = {name: _shown(column[0]) for name, column in columns}
+        for key in self.source.schema.partition_keys:
+            if row[key] is not None and Note.TEXT.about((key,)) not in self.source.notes:
+                row[key] = int(row[key])
+        return row
 
     def decoder(self, key: str) -> Decoder:
         return self._inference([key]).decoder()
