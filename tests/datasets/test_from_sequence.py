@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import torchrecords as tr
-from tests.support import epoch_in_stages, ids, numbered, plain, require, tokens_of
+from tests.support import documents, epoch_in_stages, ids, numbered, plain, require, tokens_of
 
 ROWS = [{"id": n, "tokens": tokens_of(n, n % 7), "name": f"row {n}"} for n in range(50)]
 
@@ -129,3 +129,25 @@ def test_an_error_names_the_source_and_the_sample():
 def test_what_is_no_sequence_of_samples_is_refused(samples, name, words):
     with pytest.raises(TypeError, match=words):
         tr.from_sequence(samples, name=name)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_python_numbers_and_lists_batch_with_stored_features(tmp_path, order):
+    joined = tr.concat(
+        [
+            tr.from_sequence(ROWS[:2], name="rows").map(without_name),
+            documents(tmp_path / "data", [2], 7),
+        ][::order]
+    )
+    batch = joined.read_batch(range(3))
+    assert sorted(batch["id"].tolist()) == [0, 1, 7]
+    assert sorted(batch["tokens"].lengths.tolist()) == [0, 1, 2]
+
+
+def without_name(row):
+    return {"id": row["id"], "tokens": row["tokens"]}
+
+
+def test_spans_carry_values_that_only_some_sources_have():
+    sources = [tr.from_sequence([{"steps": [1, 2], "reward": own}], name="x") for own in (None, 3)]
+    assert tr.concat(sources).spans("steps", 2).read_batch([0, 1])["reward"] == [None, 3]

@@ -13,6 +13,7 @@ import torch
 
 import torchrecords as tr
 from tests.support import documents, numbered
+from torchrecords._datasets.base import Derived, view_of
 
 
 def draw(sample, rng):
@@ -94,3 +95,8 @@ def test_ctrl_c_stops_the_pass_over_a_slow_map(tmp_path):
         finally:
             job.kill()
         assert len(job.stdout.read()) < 1000
+
+
+def test_in_order_1_maps_and_repeats_draw_as_release_1_did(tmp_path):
+    twice = numbered(tmp_path / "data", 4).map(draw, seed=3).map(draw, seed=3).select([2, 2])
+    assert list(Derived(view_of(twice).in_order_1(), "")) == [documented(3, 0, 2)] * 2

@@ -12,6 +12,7 @@ import torchrecords as tr
 from tests.support import documents, everything, noise, plain
 from tests.views.episodes import CAMERAS, LENGTHS, episode, folder, png, spans_of
 from tests.views.written import written
+from torchrecords._datasets.base import view_of
 
 EPISODES = [episode(number, length) for number, length in enumerate(LENGTHS)]
 OFFSETS = {"observation": [-1, 0], "action": [0, 1, 2]}
@@ -230,3 +231,10 @@ def test_a_column_of_text_has_each_steps_own(robot):
     spans = tr.load_tfds(robot, "train").spans("steps", {"action": 2}, pad=True)
     expected = [text for one in EPISODES for text in one["steps"]["instruction"]]
     assert spans.column("steps/instruction").tolist() == expected
+
+
+@pytest.mark.parametrize("step", [1, -3])
+def test_a_shuffles_blocks_end_where_large_records_do(heavy, step):
+    spans = tr.load_tfds(heavy, "train").spans("steps", 2).select(slice(None, None, step))
+    changes = np.flatnonzero(np.diff(spans.column("id"))) + 1
+    assert view_of(spans).edges().tolist() == [0, *changes, len(spans)]

@@ -44,7 +44,8 @@ def padded_samples(samples: Sequence[Any], rows: Ints, bucket: Bucket) -> Any:
     lengths = {}
     for path, value in first.items():
         how = layout.get(name_of(path))
-        if how and how.pad is not None and hasattr(value, "__len__") and getattr(value, "ndim", 1):
+        has_rows = hasattr(value, "__len__") and getattr(value, "ndim", None) != 0
+        if has_rows and how and how.pad is not None:
             lengths[path] = np.array([length_of(_at(sample, path)) for sample in samples])
     bucket.check(rows, lengths, dict(leaves(batch)))
     return _with_lengths(batch, lengths)

@@ -62,7 +62,7 @@ def collate_by_keys(values: Sequence[Any], layout: Layout, path: Path = ()) -> A
             return list(values)
         raise RowError(
             0,
-            f"{called(path)} is a {type(first).__name__}, which cannot be batched. Return "
+            f"{called(path)} has the type {type(first).__name__}, which cannot be batched. Return "
             "tensors, arrays, numbers, bytes or text, or pass a collate_fn.",
             TypeError,
         ) from None
@@ -77,9 +77,11 @@ def stays_python(values: Sequence[Any], how: Batching | None, undeclared: Batchi
     if all(isinstance(value, list) for value in values):
         item = first_item(values)
         return undeclared.as_list or not (is_number(item) or isinstance(item, _ARRAYS))
+    if any(isinstance(value, _ARRAYS) for value in values):  # As when joined with stored features.
+        return not all(is_number(value) or isinstance(value, (list, *_ARRAYS)) for value in values)
     if all(map(is_number, values)):
         return np.array(values).dtype.hasobject
-    kinds = (Mapping, tuple, _ARRAYS)
+    kinds = (Mapping, tuple)
     return not any(all(isinstance(value, kind) for value in values) for kind in kinds)
 
 
@@ -107,6 +109,8 @@ def _by_key(samples: Sequence[Any], layout: Layout, path: Path) -> Any:
 
 def _lists(values: Sequence[Any], layout: Layout, path: Path) -> Any:
     how, item = batching_at(layout, path), first_item(values)
+    if any(isinstance(value, _ARRAYS) for value in values):
+        return _tensors(values, how, path)
     if is_number(item) or (item is None and how and (is_number(how.pad) or is_number(how.item))):
         return _tensors(values, how, path)
     if how or item is None or isinstance(item, bytes | str):

@@ -33,4 +33,5 @@ def _collated(samples: Sequence[Any], *, collate_fn_map: Any = None) -> Any:
         raise error.placed(locate() if locate else None) from None
 
 
-default_collate_fn_map.update({Collated: _unwrapped, **dict.fromkeys(CARRIERS, _collated)})
+default_collate_fn_map[Collated] = _unwrapped
+default_collate_fn_map.update(dict.fromkeys(CARRIERS, _collated))

@@ -39,6 +39,9 @@ def columns_of(
     if stays_python(values, how, layout.get(ANY_KEY)) and not (is_named and is_number(first)):
         return objects(values)
     if isinstance(first, Mapping):
+        is_wanted = is_named or not path or any(is_under(own, name) for own in names)
+        if not is_wanted and layout.get(ANY_KEY, Batching(False)).as_list:
+            return objects(values)  # In other rows it may have other keys, or be None.
         columns = values_by_key(values, layout, path).items()
         return {key: columns_of(own, layout, names, (*path, key)) for key, own in columns}
     if is_number(first):

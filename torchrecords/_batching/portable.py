@@ -61,7 +61,7 @@ class _Done(SampleStep):
 
     def run(self, rows: Pending) -> Iterator[Any]:
         assert isinstance(rows.inner, Columns)
-        return iter(rows.inner.column.tolist())
+        yield from rows.inner.column
 
     def prepared(self, rows: Pending) -> Apply:
         return lambda sample, row: sample

@@ -125,8 +125,8 @@ def _register_as_tree(kind: type[Any]) -> None:
 
     def with_keys(sample: Any) -> tuple[list[Any], _Shape]:
         values, shape = _flattened(sample)
-        keys = [_pytree.MappingKey(key) for key in shape]
-        keys = keys or [_pytree.SequenceKey(n) for n in range(len(values))]  # type: ignore[misc]
+        keys: list[Any] = [_pytree.MappingKey(key) for key in shape]
+        keys = keys or [_pytree.SequenceKey(n) for n in range(len(values))]
         return list(zip(keys, values, strict=True)), shape
 
     _pytree.register_pytree_node(kind, _flattened, rebuilt, flatten_with_keys_fn=with_keys)

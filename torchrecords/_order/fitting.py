@@ -83,7 +83,7 @@ class SeveralLimits(Planner):
                 self._remembered.clear()
             for group, own in zip(new, np.split(places, records.cumsum()[:-1]), strict=True):
                 found[group] = self._remembered[labels[group]] = own
-        return np.concatenate([np.arange(0), *found])  # type: ignore[list-item]
+        return np.concatenate([np.arange(0), *found])
 
     def _limits(self) -> Ints:
         return np.array([*self.lengths, *([self.max_records] if self.max_records else [])])
@@ -111,7 +111,7 @@ class _Filler:
     """Fills the packs of groups, leaving out empty records."""
 
     def __init__(self, sizes: Ints, limits: Ints, edges: Ints) -> None:
-        self._is_used = sizes.any(axis=1)
+        self._is_used: Array = np.asarray(sizes.any(axis=1))
         self._sizes, self._limits = sizes[self._is_used], limits
         self._edges = offsets_of(self._is_used)[edges]
         self._records = np.diff(self._edges)
@@ -125,7 +125,9 @@ class _Filler:
         found = self._fill(groups, self._fewest, spreads=False).counts
         found = np.minimum(found, self._fill(groups, self._aim(groups), spreads=True).counts)
         is_nearly_full = self._fewest >= _NEARLY_FULL * found
-        return np.minimum(self._records, found + is_nearly_full * (found // _PACKS_FOR_A_SPARE))
+        found += is_nearly_full * (found // _PACKS_FOR_A_SPARE)
+        counts: Ints = np.minimum(self._records, found)
+        return counts
 
     def arranged(self, counts: Ints, salts: Words) -> Ints:
         """Each record's pack in its group, or -1 if it is empty."""
@@ -152,7 +154,8 @@ class _Filler:
     def _aim(self, groups: Ints) -> Ints:
         """How many packs to spread over. With too few, the last records open many more."""
         fewest = self._fewest[groups]
-        return np.minimum(self._records[groups], fewest + fewest // _PACKS_FOR_A_SPARE)
+        aim: Ints = np.minimum(self._records[groups], fewest + fewest // _PACKS_FOR_A_SPARE)
+        return aim
 
     def _fill(
         self, groups: Ints, least: Ints, spreads: bool, jitter: int = 0, salts: Words | None = None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import RowError
-from .._kernels.arrays import Array, Ints
+from .._kernels.arrays import Ints
 from .._kernels.packing import BUCKETS, MOST_CAPACITY
 from .._order.groups import Pieces
 from .._order.planners import OneLimit
@@ -113,7 +113,7 @@ class BucketedByNumber(Bucketed):
         self, numbers: Ints, planned: Ints, rows: Ints, lengths: dict[Path, Ints], batch: Any
     ) -> None:
         (name,) = self._sizes.names
-        values = next((own for path, own in batch.items() if name_of(path) == name), None)
+        values: Any = next((own for path, own in batch.items() if name_of(path) == name), None)
         if getattr(values, "ndim", None) != 1:  # A map has no more use for it.
             return
         values = as_numbers(values) if isinstance(values, np.ndarray) else np.array(values.tolist())
@@ -160,5 +160,5 @@ def _first_values(view: View, name: str) -> Any:
     return values if name_of(path) == name else None
 
 
-def _are_numbers(values: Array | None) -> bool:
+def _are_numbers(values: Any) -> bool:
     return is_numeric(values) and np.ndim(values) == 1

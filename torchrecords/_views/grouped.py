@@ -112,8 +112,8 @@ class Grouped(Renumbering):
         summaries = [summary for _, summary in stretches]
         examples = summaries[0].examples if summaries else np.arange(0)
         examples = next((own.examples for own in summaries if own.total), examples)
-        total, squares = (sum(own[field] for own in summaries) for field in (0, 1))
-        return Summary(total, squares, examples)
+        total = sum(own.total for own in summaries)
+        return Summary(total, sum(own.squares for own in summaries), examples)
 
     def _plan_stretch(self, first: int, sizes: Ints) -> tuple[tuple[Ints, Ints], Summary]:
         sides = sizes.reshape(len(sizes), -1)

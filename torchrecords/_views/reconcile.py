@@ -27,8 +27,10 @@ def reconciled(pieces: Sequence[Any]) -> Sequence[Any]:
     if any(map(is_uneven, pieces)) or (_is_padded(pieces) and len(_row_shapes(pieces)) > 1):
         is_possible = all(is_uneven(piece) or _is_flat(piece) for piece in pieces)
         return [_as_uneven(piece) for piece in pieces] if is_possible else pieces
-    if any(array is None for array in arrays):
-        return pieces
+    if any(array is None for array in arrays):  # Where some values are None, all stay Python's.
+        are_flat = all(isinstance(piece, np.ndarray) and piece.ndim == 1 for piece in pieces)
+        has_none = are_flat and any(item is None for piece in pieces for item in piece)
+        return [piece.astype(object) for piece in pieces] if has_none else pieces
     if len({array.shape[1:] for array in arrays}) > 1 or any(map(_is_flat, pieces)):
         pieces = [as_varying(piece) or piece for piece in pieces]
         arrays = [_numbers_in(piece) for piece in pieces]

@@ -48,7 +48,7 @@ class Stored(Renumbering):
         return Cost(cost.record_bytes, cost.compressed, cost.remote, cost.grain)
 
     @made_once
-    def defers(self) -> bool:  # type: ignore[override]
+    def defers(self) -> bool:
         """Whether the decoder leaves images for the batch to decode."""
         return has_deferred(self.decoder(Records.of([])))
 
