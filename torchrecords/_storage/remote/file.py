@@ -2,6 +2,8 @@
 
 import warnings
 
+import numpy as np
+
 from ..._errors import printable
 from ..._kernels.arrays import Bytes
 from ..base import SAMPLE_BYTES, StoredFile
@@ -51,10 +53,9 @@ class RemoteFile(StoredFile):
         return b"".join(pieces.values())
 
     def read_into(self, offset: int, out: Bytes) -> None:
-        view = out.data
-
         def fill(at: int, data: memoryview) -> None:
-            view[at - offset : at - offset + len(data)] = data
+            # NumPy copies without the GIL, and `out` may be memory that is yet to be faulted in.
+            out[at - offset : at - offset + len(data)] = np.frombuffer(data, np.uint8)
 
         self._get(fill, offset, offset + len(out))
 
