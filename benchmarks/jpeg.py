@@ -23,7 +23,7 @@ from workloads import DATA
 PATH = str(DATA / "jpeg")
 RECORDS, BATCH, SIDE, SHUFFLE_BUFFER = 3200, 64, 224, 1000
 AREA, ASPECT, ATTEMPTS = (0.08, 1.0), (3 / 4, 4 / 3), 10
-TARGET, AIM = 1.3, 1.8  # Times the faster peer.
+TARGET = 1.5  # Times the faster peer.
 
 
 def textured_jpegs(rng, side=2048):
@@ -196,7 +196,7 @@ def report(results):
         rate, spread = median(rates[name]), f"{min(rates[name]):,.0f} to {max(rates[name]):,.0f}"
         cpu = median(cpu for _, cpu in runs)
         print(f"| {name} | {rate:,.0f} | {spread} | {cpu:,.0f} | {rate / peer:.2f} |")
-    print(f"\nThe target for torchrecords is {TARGET}, and the aim {AIM}.")
+    print(f"\nThe target for torchrecords is {TARGET}.")
 
 
 def main():

@@ -231,3 +231,10 @@ def test_without_pillow_the_error_names_the_extra(monkeypatch):
     monkeypatch.setattr("torchrecords._images.picture.is_installed", lambda module: False)
     with pytest.raises(ImportError, match=r"\[images\]"):
         tr.decode_image(JPEGS["420.jpg"])
+
+
+def test_a_hugging_face_picture_is_decoded_if_it_is_embedded():
+    data = saved(scene(20, 30), "PNG")
+    assert tr.decode_image({"bytes": data, "path": "a.png"}).equal(tr.decode_image(data))
+    with pytest.raises(ValueError, match=r"not embedded.*'a\.png'"):
+        tr.decode_image({"bytes": None, "path": "a.png"})

@@ -60,5 +60,5 @@ def is_installed(module: str) -> bool:
 def require_pillow() -> None:
     if not is_installed("PIL"):
         raise ImportError(
-            'Decoding images needs Pillow. In the torchrecords folder, run: pip install ".[images]"'
+            'Decoding images needs Pillow. Run: pip install "path/to/torchrecords[images]"'
         )
