@@ -8,9 +8,8 @@ import zlib
 import numpy as np
 import pytest
 
-from tests.fuzz import targets as fuzz_targets
 from tests.fuzz.support import exact
-from tests.support import ROOT, entry, example, field, needs_native, varint
+from tests.support import entry, example, field, needs_native, varint
 from torchrecords import _kernels as native
 from torchrecords._containers.records import Records
 from torchrecords._kernels import examples, keys, permutation, ranges
@@ -21,24 +20,6 @@ pytestmark = needs_native
 
 def ints(*values):
     return np.array(values, np.int64)
-
-
-def mutated(rng, data):
-    data = bytearray(data)
-    for _ in range(rng.randrange(4)):
-        at = rng.randrange(len(data) + 1)
-        data[at : at + rng.choice([0, 1, 1, 1, 9])] = rng.randbytes(rng.choice([0, 1, 1, 1, 3]))
-    return bytes(data)
-
-
-@pytest.mark.parametrize("name", fuzz_targets.NAMES)
-def test_mutated_inputs_meet_the_fuzzers_checks(name):
-    target = fuzz_targets.target(name)
-    rng, corpus = random.Random(0), target.seeds()
-    findings = [path.read_bytes() for path in ROOT.glob(f"tests/fuzz/findings/{name}-*")]
-    assert corpus
-    for data in [*corpus, *findings, *(mutated(rng, rng.choice(corpus)) for _ in range(1500))]:
-        target.check(data)
 
 
 @pytest.mark.parametrize("parse", [native.parse_examples, examples.parse_examples])

@@ -64,8 +64,8 @@ def _select() -> str:
     except ImportError as error:
         warnings.warn(
             f"torchrecords is using its Python kernels, which are much slower ({error}). Install "
-            "a C compiler and zlib's headers and reinstall, or set TORCHRECORDS_KERNELS=python "
-            "to silence this.",
+            "a C compiler and zlib's headers (on Windows, conda's Python has those) and reinstall, "
+            "or set TORCHRECORDS_KERNELS=python to silence this.",
             stacklevel=2,
         )
         # Workers and other child processes inherit the choice, so the warning comes once.

@@ -23,11 +23,9 @@ read_into = _system.read_into
 write_at = _system.write_at
 replace_file = _system.replace_file
 remove_file = _system.remove_file
-set_modified = _system.set_modified
 set_mode = _system.set_mode
 set_group = _system.set_group
 has_access_list = _system.has_access_list
-is_own_file = _system.is_own_file
 try_lock = _system.try_lock
 unlock = _system.unlock
 

@@ -73,10 +73,6 @@ def remove_file(path: str) -> None:
     os.unlink(path)
 
 
-def set_modified(descriptor: int, time_ns: int) -> None:
-    os.utime(descriptor, ns=(time_ns, time_ns))
-
-
 def set_mode(descriptor: int, mode: int) -> None:
     """Sets the permission bits, where the system has them."""
     os.fchmod(descriptor, mode)
@@ -92,10 +88,6 @@ def has_access_list(path: str) -> bool:
     with suppress(OSError, AttributeError):  # Only Linux has the call.
         return "system.posix_acl_access" in os.listxattr(path)
     return False
-
-
-def is_own_file(status: os.stat_result) -> bool:
-    return status.st_uid == os.geteuid()
 
 
 def try_lock(descriptor: int) -> None:

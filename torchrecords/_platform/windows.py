@@ -215,10 +215,6 @@ def _delete_when_closed(path: str) -> None:
         _CloseHandle(_open_handle(path, _DELETE, _DELETE_ON_CLOSE))
 
 
-def set_modified(descriptor: int, time_ns: int) -> None:
-    os.utime(_path_of(descriptor), ns=(time_ns, time_ns))
-
-
 def set_mode(descriptor: int, mode: int) -> None:
     """A file has no permission bits here: it takes its access list from its folder."""
 
@@ -229,10 +225,6 @@ def set_group(descriptor: int, group: int) -> None:
 
 def has_access_list(path: str) -> bool:
     return False  # Its lists do not show in the mode.
-
-
-def is_own_file(status: os.stat_result) -> bool:
-    return True  # A status names no owner here.
 
 
 def try_lock(descriptor: int) -> None:
