@@ -90,6 +90,7 @@ def test_a_change_that_the_fingerprint_misses_gives_no_wrong_record(tmp_path, be
 
 
 @pytest.mark.parametrize("compression", [None, "GZIP"])
+@pytest.mark.slow
 def test_an_index_with_any_one_byte_changed_gives_the_right_records(tmp_path, compression):
     path = write(tmp_path / "data", PAYLOADS[:6], compression)
     for position in range(os.path.getsize(tr.build_index(path)[0])):

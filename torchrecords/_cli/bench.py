@@ -4,6 +4,7 @@ import inspect
 import time
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -68,17 +69,15 @@ def _open(arguments: Namespace) -> RecordDataset:
     with warnings.catch_warnings():  # The dataset lists the files again, and warns then.
         warnings.simplefilter("ignore")
         _, opener = files_and_opener(arguments)
-    kind = getattr(import_module("torchrecords"), opener.container.dataset)
+    package = import_module("torchrecords")
+    kind: Callable[..., RecordDataset] = getattr(package, opener.container.dataset)
     options = _options_for(kind, arguments)
     if "compression_type" in options:
         options["compression_type"] = opener.compression
-    dataset: RecordDataset
     if not arguments.raw and "features" in inspect.signature(kind).parameters:
         with suppress(FeatureError):  # The records have none, so they stay as they are.
-            dataset = kind(arguments.files, "auto", **options)
-            return dataset
-    dataset = kind(arguments.files, **options)
-    return dataset
+            return kind(arguments.files, "auto", **options)
+    return kind(arguments.files, **options)
 
 
 def _options_for(opening: Any, arguments: Namespace) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from .._catalog.scanning import Report
 from .._catalog.table import RecordTable
 from .._catalog.text_index import export_text, import_text
 from .._containers.tfrecord import TEXT_INDEX_SUFFIXES, TFRecordContainer
+from .._platform import absolute_path
 from .._schemas.schema import Schema, schema_of
 from .._storage import Location, open_file
 from .common import counted, files_and_opener, say
@@ -20,7 +21,8 @@ from .common import counted, files_and_opener, say
 
 def run(arguments: Namespace) -> None:
     files, opener = files_and_opener(arguments)
-    if arguments.import_text and len(files) > 1 and not os.path.isdir(arguments.import_text):
+    texts = arguments.import_text
+    if texts and len(files) > 1 and not os.path.isdir(absolute_path(texts)):
         raise ValueError("For several files, --import-text takes a folder of text indexes.")
     places = {file.address: file for file in files}.values()
     if arguments.export_text and len({_text_path(opener, f).address for f in places}) < len(places):
@@ -105,8 +107,9 @@ def _text_path(opener: Opener, file: Location) -> Location:
 
 
 def _find_text(path: str, file: Location) -> str:
+    path = absolute_path(path)
     if not os.path.isdir(path):
         return path
     stems = file.basename, os.path.splitext(file.basename)[0]
-    tried = [os.path.join(path, stem + suffix) for stem in stems for suffix in TEXT_INDEX_SUFFIXES]
+    tried = [absolute_path(stem + end, path) for stem in stems for end in TEXT_INDEX_SUFFIXES]
     return next(filter(os.path.exists, tried), tried[0])

@@ -31,7 +31,7 @@ static PyObject *export_columns(Column *columns, size_t width) {
 }
 
 static bool add_sections(PyObject *set, size_t bits) {
-    for (long section = CONTEXT; section <= FEATURE_LISTS; section++) {
+    for (int section = CONTEXT; section <= FEATURE_LISTS; section++) {
         if (!(bits & (size_t)section)) continue;
         PyObject *number = PyLong_FromLong(section);
         bool added = number && PySet_Add(set, number) == 0;

@@ -39,6 +39,8 @@ static inline int64_t decode_portably(Span run, const uint8_t *limit, int64_t *o
 }
 
 #ifdef AVX2
+#include <immintrin.h>
+
 #define WORTH_VECTORS 6 /* bytes */
 
 /* For each pattern of starts among eight bytes: a shuffle that gives each start a 32-bit lane with
