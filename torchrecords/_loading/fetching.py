@@ -1,14 +1,13 @@
-"""Reading and parsing a lane's samples ahead of the loop, a bounded number of bytes at a time."""
+"""Reading and parsing a worker's samples ahead of the loop, a bounded number of bytes at a time."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-import numpy as np
-
 from .._datasets.advice import reader_that_advises
 from .._kernels.arrays import Bytes, Ints, new_buffer
 from .._timing import COLLATING, PLANNING, stage
+from .._views.alike import Alike
 from .._views.mapped import has_map
 from .._views.protocol import Keys, View
 from .._views.rows import Rows
@@ -33,10 +32,11 @@ class _TooLargeError(Exception):
 
 
 class Fetcher:
-    def __init__(self, view: View, epoch: int, batch: int, pool: Pool) -> None:
+    def __init__(self, view: View, epoch: int, batch: int, pool: Pool, alike: Alike | None) -> None:
         self._view, self._epoch, self._batch, self._pool = view, epoch, batch, pool
-        leaves = stored_views(view)
-        budget = min(_MOST_BYTES, _BYTES + _BYTES_FOR_EACH_SOURCE * (len(leaves) - 1))
+        self._alike, leaves = alike, stored_views(view)
+        more_sources = 0 if alike else len(leaves) - 1
+        budget = min(_MOST_BYTES, _BYTES + _BYTES_FOR_EACH_SOURCE * more_sources)
         self._budget = budget * min(1, _THREADS_AT_FULL_SIZE / max(1, pool.size))
         has_runs = all(leaf.source.cost.has_runs for leaf in leaves)
         self._most = _MOST_SAMPLES if has_runs else _MOST_WHOLE_FILES
@@ -53,8 +53,9 @@ class Fetcher:
         fitting = int(self._budget / max(1, self._sample_bytes)) if self._sample_bytes else 0
         return self._batch * max(1, min(self._most, fitting) // self._batch)
 
-    def job(self, numbers: Callable[[], Ints], window: WindowBuffer | None) -> Job:
-        return partial(self._fetch, numbers, window)
+    def job(self, numbers: Callable[[], Ints], window: WindowBuffer | None, first: int = 0) -> Job:
+        """`first` is where the samples start among the window's."""
+        return partial(self._fetch, numbers, window, first)
 
     def results(self, jobs: Iterable[Job]) -> Iterator[Rows]:
         for result in self._pool.in_order(jobs, self._pool.size + 1, self._runs_user_code):
@@ -63,7 +64,9 @@ class Fetcher:
             else:
                 yield result
 
-    def _fetch(self, which: Callable[[], Ints], window: WindowBuffer | None) -> Rows | list[Job]:
+    def _fetch(
+        self, which: Callable[[], Ints], window: WindowBuffer | None, first: int
+    ) -> Rows | list[Job]:
         with stage(PLANNING):
             numbers, used = which(), 0
 
@@ -83,18 +86,25 @@ class Fetcher:
             rows = window.read(view, keys, charge) if window else None
             return from_files(view, keys) if rows is None else rows
 
+        def built(keys: Keys) -> Rows:
+            if self._alike and window and (records := window.records(first, len(keys))) is not None:
+                defaults = self._alike.example.decoder.default_bytes() * len(keys)
+                charge(int(records.sizes.sum()) + defaults)
+                return self._alike.build(keys, records)
+            return build(self._view, keys, read)
+
         from_files = reader_that_advises(self._view, allocate)
         try:
             with stage(COLLATING):
-                rows = build(self._view, Keys.of(numbers, self._epoch), read)
+                rows = built(Keys.of(numbers, self._epoch))
         except _TooLargeError:
-            self._sample_bytes = used / len(numbers)
-            return [self.job(piece.copy, window) for piece in self._pieces(numbers, used)]
+            self._sample_bytes, each = used / len(numbers), self._piece_size(len(numbers), used)
+            starts = range(0, len(numbers), each)
+            return [self.job(numbers[at : at + each].copy, window, first + at) for at in starts]
         self._sample_bytes = max(used, rows.size(), 1) / len(numbers)
         return rows
 
-    def _pieces(self, numbers: Ints, size: int) -> list[Ints]:
-        each = len(numbers) // math.ceil(size / self._budget)
+    def _piece_size(self, count: int, size: int) -> int:
+        each = count // math.ceil(size / self._budget)
         step = self._batch if each >= self._batch else self._least
-        each = max(1, each // step) * step
-        return np.split(numbers, range(each, len(numbers), each))
+        return max(1, each // step) * step

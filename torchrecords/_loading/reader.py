@@ -10,6 +10,7 @@ from typing import TypeVar
 from .._kernels.arrays import Ints
 from .._order.plan import Plan
 from .._timing import PLANNING, stage
+from .._views.alike import Alike
 from .._views.protocol import View
 from .._views.rows import Rows
 from .fetching import Fetcher, Job
@@ -34,7 +35,7 @@ class Reader:
         """The worker's samples after `taken` of its batches, in pieces of any size."""
         if self._uses_windows():
             return self._through_windows(taken, pools, lambda window: None)
-        fetcher = self._fetcher(pools)
+        fetcher = self._fetcher(pools, None)
         return fetcher.results(self._jobs_from_files(fetcher, taken))
 
     def placed_rows(self, pools: Pools) -> Iterator[tuple[Rows, Ints, Ints]]:
@@ -57,8 +58,8 @@ class Reader:
             return cost.compressed or cost.remote
         return shuffle == "window" or cost.wants_windows
 
-    def _fetcher(self, pools: Pools) -> Fetcher:
-        return Fetcher(self.view, self.plan.start.epoch, self.plan.batch, pools.main)
+    def _fetcher(self, pools: Pools, alike: Alike | None) -> Fetcher:
+        return Fetcher(self.view, self.plan.start.epoch, self.plan.batch, pools.main, alike)
 
     def _jobs_from_files(self, fetcher: Fetcher, taken: int) -> Iterator[Job]:
         first = self.plan.first_item(self.rank, self.worker, taken)
@@ -71,24 +72,27 @@ class Reader:
     def _through_windows(
         self, taken: int, pools: Pools, note: Callable[[WindowBuffer], None]
     ) -> Iterator[Rows]:
-        threads, fetcher = pools.main.size, self._fetcher(pools)
+        threads, alike = pools.main.size, Alike.within(self.view)
+        fetcher = self._fetcher(pools, alike)
         is_remote = threads > 0 and self.view.cost().remote
         parts = pools.add(_REMOTE_PARTS_AT_ONCE if is_remote else threads, "window")
         planner, loader = (pools.add(min(1, threads), name) for name in ("plan", "load"))
         planned = _one_ahead(self._contents(taken), planner)
-        windows = _one_ahead(self._windows(planned, parts), loader)
+        windows = _one_ahead(self._windows(planned, parts, alike), loader)
         return fetcher.results(self._jobs_by_window(fetcher, windows, note))
 
     def _contents(self, taken: int) -> Iterator[Contents]:
         for window in self.plan.windows(self.rank, self.worker, taken):
             yield from within_bytes(self.view, window, self.plan.start.epoch, self.window_bytes)
 
-    def _windows(self, planned: Iterator[Contents], parts: Pool) -> Iterator[WindowBuffer]:
+    def _windows(
+        self, planned: Iterator[Contents], parts: Pool, alike: Alike | None
+    ) -> Iterator[WindowBuffer]:
         # A local window may inflate on from where the one before ends. Remote ones overlap to hide
         # their latency, but the first has the network to itself, as training waits for it.
         may_overlap = False
         for contents in planned:
-            yield (window := WindowBuffer(contents, parts))
+            yield (window := WindowBuffer(contents, parts, alike))
             if not may_overlap:
                 window.wait()
             may_overlap = self.view.cost().remote
@@ -111,7 +115,7 @@ class Reader:
                     window.wait()
                 size = fetcher.size() - (done + at) % self.plan.batch
                 yield fetcher.job(
-                    window.samples[at : at + size].copy, None if may_go_ahead else window
+                    window.samples[at : at + size].copy, None if may_go_ahead else window, at
                 )
                 at += size
             done += len(window.samples)

@@ -19,6 +19,7 @@ _ROW_GROUPS_IN_A_WINDOW, _LARGEST_DECODED_WINDOW = 16, 512 << 20
 _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 32
 # Past these, a disk spends its time on seeking: more data than a few windows, in small records.
 _LARGE_DATA, _SMALL_RECORD = 256 << 20, 32 << 10
+_MANY_SOURCES = 16
 _FEWEST_RECORDS_TO_MIX = 16
 _FEWEST_LANES_FOR_A_RANK = 4
 _STRATA_IN_A_LANE_BITS = 3  # So that a job can grow to eight processes for each lane.
@@ -31,7 +32,13 @@ def suitable_shuffle(view: View) -> str:
     files = [stored for stored in stored_views(view) if stored.source.cost.has_runs]
     sizes = [(len(stored), stored.cost().sample_bytes) for stored in files]
     in_small_records = sum(count * size for count, size in sizes if size < _SMALL_RECORD)
-    return "window" if in_small_records > _LARGE_DATA else "global"
+    # A window parses the records of all sources in one call, and reading at random cannot.
+    is_wide_mixture = len(files) > _MANY_SOURCES and view.cost().sample_bytes < _SMALL_RECORD
+    return (
+        "window"
+        if in_small_records > _LARGE_DATA or (is_wide_mixture and view.draws())
+        else "global"
+    )
 
 
 def default_window_bytes(view: View) -> int:

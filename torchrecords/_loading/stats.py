@@ -1,6 +1,5 @@
 """`loader.stats()`: measuring an iteration, and saying what its figures mean."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from time import perf_counter
@@ -91,12 +90,12 @@ class Stopwatch:
 
     def stats(self) -> Stats:
         threads = self.timings.by_thread() + [t for own in self.of_workers.values() for t in own]
-        stages = Counter(dict.fromkeys(_ALWAYS_LISTED, 0.0))
+        stages = dict.fromkeys(_ALWAYS_LISTED, 0.0)
         for thread in threads:
-            stages.update(thread)
-        del stages[WAITING]
+            stages |= {name: stages.get(name, 0) + seconds for name, seconds in thread.items()}
+        stages.pop(WAITING, None)
         elapsed = self._latest - self._started
-        return Stats(elapsed, self._waited, dict(stages), self._advice(elapsed, stages, threads))
+        return Stats(elapsed, self._waited, stages, self._advice(elapsed, stages, threads))
 
     def _advice(self, elapsed: float, stages: dict[str, float], threads: list[Any]) -> str:
         if not self._waited:

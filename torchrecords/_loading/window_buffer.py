@@ -1,6 +1,7 @@
 """A window's records in memory: raw, or parsed where many samples are cut from each."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from itertools import pairwise
 
@@ -10,7 +11,8 @@ from .._containers.records import Records
 from .._kernels import search_sorted
 from .._kernels.arrays import Buffer, Ints, offsets_of
 from .._schemas.columns import concatenate
-from .._timing import PARSING, result_of, stage
+from .._timing import PARSING, PLANNING, result_of, stage
+from .._views.alike import Alike
 from .._views.protocol import Keys
 from .._views.reused import Parsed, Reused
 from .._views.rows import Joined, Rows, are_alike
@@ -28,7 +30,7 @@ _START_BITS = 40  # Those above them say which buffer a start is in.
 class WindowBuffer:
     """It starts to load when it is made."""
 
-    def __init__(self, contents: Contents, pool: Pool) -> None:
+    def __init__(self, contents: Contents, pool: Pool, alike: Alike | None) -> None:
         self.samples, self.places = contents.samples, contents.places
         stored = [view for view in contents.sizes if is_stored(view)]
         raw = [contents.sizes[view] for view in stored if not view.source.cost.decoded]
@@ -44,6 +46,11 @@ class WindowBuffer:
                 self._held[view] = _Columns(view, numbers, parts, pool)
         self._runs = {view: _Runs(numbers) for view, numbers in contents.numbers.items()}
         self._loads = [load for held in self._held.values() for load in held.loads]
+        self._slab = slab
+        self._in_order: Future[Ints | None] | None = None
+        if alike:
+            self._in_order = pool.submit(partial(self._table_in_order, alike, contents.epoch))
+            self._loads = [*self._loads, self._in_order]
 
     def is_loaded(self) -> bool:
         return all(load.done() for load in self._loads)
@@ -58,6 +65,24 @@ class WindowBuffer:
         if held is None:
             return None
         return held.read(keys, self._runs[view].rows_of(keys.numbers), charge)
+
+    def records(self, first: int, count: int) -> Records | None:
+        """The record of each of some samples, if they are of datasets that are parsed alike."""
+        table = self._in_order.result() if self._in_order else None
+        if table is None:
+            return None
+        return Records(self._slab.memory, *table[first : first + count].T.copy())
+
+    def _table_in_order(self, alike: Alike, epoch: int) -> Ints | None:
+        table = np.empty((len(self.samples), 2), np.int64)
+        with stage(PLANNING):
+            for view, numbers, rows in alike.origins(Keys.of(self.samples, epoch)):
+                held = self._held[view]
+                own = held.table_in_slab() if isinstance(held, _Raw) else None
+                if own is None:
+                    return None
+                table[rows] = own.take(self._runs[view].rows_of(numbers), axis=0)
+        return table
 
 
 class _Runs:
@@ -118,6 +143,12 @@ class _Raw:
         if offset is None:
             self._elsewhere[part], offset = records.buffer, part << _START_BITS
         rows[:, 0], rows[:, 1] = records.starts + offset, records.sizes
+
+    def table_in_slab(self) -> Ints | None:
+        """Each record's start and size, once it is loaded, unless some lie elsewhere."""
+        for load in self.loads:
+            result_of(load)
+        return None if self._elsewhere else self._table
 
     def read(self, keys: Keys, rows: Ints, charge: Callable[[int], None]) -> Rows:
         starts, sizes = self._table.take(rows, axis=0).T.copy()

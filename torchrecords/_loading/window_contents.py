@@ -20,7 +20,7 @@ class Contents:
     """What must be held to deliver some samples, and how many bytes that is as stored."""
 
     def __init__(self, view: View, window: Window, epoch: int) -> None:
-        self.samples, self.places = window.samples, window.places
+        self.samples, self.places, self.epoch = window.samples, window.places, epoch
         wanted: dict[Loadable, list[Ints]] = defaultdict(list)
         for inner, numbers in needs(view, Keys.of(window.ascending, epoch)):
             if len(numbers) and (not is_stored(inner) or inner.source.cost.has_runs):

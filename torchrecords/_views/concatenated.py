@@ -21,6 +21,7 @@ class Joining(Renumbering):
     """A view whose every sample is a sample of one of its children."""
 
     name = "MixedDataset"
+    only_routes = True
 
     def routed(self, keys: Keys, shares: Iterator[tuple[int, Ints | slice, Keys]]) -> Route:
         """`shares` has for each child that is needed: its number, its rows, and their keys."""

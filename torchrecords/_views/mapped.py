@@ -25,6 +25,10 @@ class Transformed(View):
         return parts[0] if step is None else Pending(parts[0], step, route.keys)
 
     @property
+    def only_routes(self) -> bool:  # type: ignore[override]
+        return self._current() is None
+
+    @property
     def keeps_to_one_thread(self) -> bool:  # type: ignore[override]
         return self._current() is not None
 

@@ -75,6 +75,7 @@ class View(ABC):
     seed: int | None = None  # Of the generators that it gives to the user's code.
     is_reused = False  # Whether many samples are cut from each of its own, so that they are held.
     is_one_to_one = True  # Whether each sample is made of one whole sample of a child.
+    only_routes = False  # Whether it is such a sample, unchanged.
     defers = True  # Whether its columns may hold images that are yet to be decoded.
     runs_code = False  # Whether it calls the user's code for each sample.
     keeps_to_one_thread = False  # Whether that code must run on the thread that iterates, in order.

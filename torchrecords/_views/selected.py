@@ -16,6 +16,7 @@ from .rows import Rows
 
 class Selected(View):
     name = "select"
+    only_routes = True
 
     def __init__(self, child: View, choice: Choice) -> None:
         fixed = child.with_one_packing()

@@ -65,13 +65,15 @@ class Stored(Renumbering):
         with stage(READING):
             return self.source.read(numbers, allocate)
 
-    def decode(self, records: Records, keys: Keys) -> Columns:
+    def decode(self, records: Records, keys: Keys, origin: View | None = None) -> Columns:
+        """`keys` are those of `origin`, if the records are of datasets that are joined in that."""
         _keep_batch_memory()
+        origin = self if origin is None else origin
         try:
             with stage(PARSING):
-                return Columns(self.decoder(records), self, keys)
+                return Columns(self.decoder(records), origin, keys)
         except RowError as error:
-            raise error.placed(self.locate(int(keys.numbers[error.row]))) from None
+            raise error.placed(origin.place(keys, error.row)) from None
 
     def route(self, keys: Keys) -> Route:
         return Route(keys, [])
