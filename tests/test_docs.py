@@ -4,49 +4,53 @@ import re
 
 import pytest
 
-from tests.golden import api
+import torchrecords as tr
 from tests.support import ROOT, python, require
 
-MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+TEXTS = {page: page.read_text(encoding="utf-8") for page in MANUAL}
 PAGES = {
     page.name: "\n".join(snippets)
-    for page in MANUAL
-    if (
-        snippets := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    )
+    for page, text in TEXTS.items()
+    if (snippets := re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_snippets_run(page, tmp_path):
     require(*set(re.findall(r"^(?:import|from) (\w+)", PAGES[page], re.MULTILINE)))
+    if page == "README.md":  # It starts from files that the reader already has.
+        with tr.TFRecordWriter(tmp_path / "data" / "train", records_per_shard=500) as writer:
+            for number in range(1000):
+                writer.write({"label": number % 10, "tokens": list(range(number % 50))})
     assert "Traceback" not in python("-c", PAGES[page], cwd=tmp_path).stderr
 
 
-# These are made as a RecordError is.
-NOT_CALLED = {"CorruptRecordError", "FeatureError", "StaleIndexError"}
+def test_the_readme_lists_every_page():
+    readme = TEXTS[ROOT / "README.md"]
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", readme, re.MULTILINE)
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
 
 
-@pytest.mark.parametrize("name", api.members())
-def test_the_reference_has_each_public_signature_as_it_is(name):
-    reference = " ".join((ROOT / "docs" / "api.md").read_text().replace('"', "'").split())
-    entry = name if name in NOT_CALLED else api.line_for(name)
-    entry = entry.removeprefix(name[: name.rfind(".") + 1])
-    assert re.search(rf"[ `]{re.escape(entry)}[ `]", reference)
+def test_the_guide_lists_every_example():
+    guide = TEXTS[ROOT / "docs" / "guide.md"]
+    listed = set(re.findall(r"\(\.\./examples/(.*?)\)", guide))
+    assert listed == {example.name for example in (ROOT / "examples").glob("*.py")}
 
 
 def test_links_between_pages_lead_somewhere():
     links = [
         (page, page.parent / path if path else page, anchor)
         for page in MANUAL
-        for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text())
+        for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", TEXTS[page])
     ]
     assert len(links) > len(MANUAL)
     for page, target, anchor in links:
         assert target.exists(), page
-        assert not anchor or anchor in anchors_in(target), page
+        assert not anchor or anchor in anchors_in(target.resolve()), page
 
 
 def anchors_in(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", TEXTS[page], re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}

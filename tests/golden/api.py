@@ -3,8 +3,16 @@
 import inspect
 from functools import cache
 
+from torch.utils.data import DataLoader
+
 import torchrecords as tr
 from tests.support import GOLDEN
+
+# What a RecordLoader has because it is a DataLoader, or only for Accelerate to find.
+_OF_OTHERS = {
+    f"RecordLoader.{name}"
+    for name in [*inspect.signature(DataLoader).parameters, "use_stateful_dataloader"]
+}
 
 
 @cache
@@ -17,7 +25,7 @@ def members():
             if base.__module__.startswith("torchrecords"):
                 own = vars(base).items()
                 found |= {f"{name}.{key}": member for key, member in own if key[0] != "_"}
-    return found
+    return {name: member for name, member in found.items() if name not in _OF_OTHERS}
 
 
 def parameters_of(function):
