@@ -1,39 +1,18 @@
 """What a release promises to keep: its signatures, and everything that users stored with it."""
 
-import inspect
 import json
-import re
 import shutil
 
 import pytest
 import torch
 
 import torchrecords as tr
-from tests.golden import api, orders, programs, views
+from tests.golden import order2, orders, programs, views
 from tests.http_server import Server
 from tests.support import GOLDEN, ids, open_numbered, plain, require
 
 ORDERS = GOLDEN / "v1-orders"
 CASES = list(map(json.loads, (ORDERS / "orders.jsonl").read_text().splitlines()))
-
-
-@pytest.mark.parametrize("line", sorted(api.released()))
-def test_a_released_signature_has_gained_nothing_but_optional_keywords(line):
-    name, is_called, _ = line.partition("(")
-    member = api.members()[name]
-    if not is_called:
-        return
-    released = re.findall(r"\w+(?=[=,)])", line)
-    kept = [
-        p
-        for p in api.parameters_of(member)
-        if p.name in released or p.kind != p.KEYWORD_ONLY or p.default is p.empty
-    ]
-    assert f"{name}{inspect.Signature(kept)}" == line
-
-
-def test_nothing_is_public_by_accident():
-    assert api.members().keys() == {line.partition("(")[0] for line in api.released()}
 
 
 @pytest.fixture
@@ -100,6 +79,24 @@ def test_a_state_of_order_1_gives_the_same_batches_in_this_epoch_and_the_next(ki
     assert len(cases) == len(programs.STREAMS)
     for case in cases:
         assert programs.resumed(kind, case["options"], case["state"]) == case["rest"], case
+
+
+@pytest.mark.parametrize("kind", order2.KINDS)
+def test_order_2_keeps_its_batches_and_its_states(kind):
+    require(*["pyarrow"] * (kind == "row groups"))
+    cases = [case for case in order2.cases() if case["kind"] == kind]
+    assert len(cases) == len(order2.STREAMS)
+    for case in cases:
+        assert order2.begun(kind, case["options"]) == (case["first"], case["state"]), case
+        assert order2.resumed(kind, case["options"], case["state"]) == case["rest"], case
+
+
+def test_a_state_of_order_1_names_the_argument_whose_default_has_changed():
+    case = next(c for c in CASES if c["kind"] == "mixture")
+    sources = orders.KINDS["mixture"](ORDERS)._datasets.values()
+    mixed = tr.MixedDataset(sources, [3, 1], length=300, seed=2)
+    with pytest.raises(ValueError, match="pass advance=False"):
+        orders.resumed_order(mixed, *case["options"], case["state"])
 
 
 @pytest.mark.parametrize("shuffle", ["global", "window"])

@@ -67,7 +67,7 @@ def loaders_of(kind, options, ranks, state=None):
 
 
 def digest(batches):
-    """Of the keys that release 1.1.0 gave."""
+    """Of the keys that release 1.1.0 gave, so that a new key changes nothing."""
     keys = ("id", "tokens", "noise", "source", "segment_ids", "positions")
     kept = [{key: batch[key] for key in keys if key in batch} for batch in plain(batches)]
     return hashlib.sha256(json.dumps(kept).encode()).hexdigest()[:16]

@@ -152,7 +152,7 @@ class RecordTable(RecordSource):
         return self._attempt(request, lambda files: self._place(files[0], int(request.local[0])))
 
     def edges(self) -> Ints | None:
-        return self._edges if self.cost.grain else None
+        return self._edges if self.cost.unit_bytes else None
 
     def only(self, keys: Hashable) -> "RecordTable":
         container = self._opener.container.only(keys)

@@ -96,7 +96,7 @@ class ArrayRecordContainer(Container):
         some = directories()
         mean = sum(d.decoded_bytes for d in some) / max(1, sum(d.records for d in some))
         group = max((directory.group for directory in some), default=1)
-        return ReadCost(mean, group > 1, grain=mean * group if group > 1 else 0)
+        return ReadCost(mean, group > 1, unit_bytes=mean * group if group > 1 else 0)
 
     def describe(self, directory: Directory) -> dict[str, Any]:
         return {

@@ -23,7 +23,7 @@ class ReadCost(NamedTuple):
     record_bytes: float  # The mean.
     compressed: bool = False
     remote: bool = False
-    grain: float = 0  # The bytes that have to be read as one, if several records share them.
+    unit_bytes: float = 0  # The bytes that have to be read as one, if several records share them.
     has_runs: bool = True  # Whether neighbouring records are cheaper to read together.
     decoded: bool = False  # Whether records come as columns, which only `pool` can hold together.
 

@@ -7,7 +7,8 @@ import numpy as np
 from torch.utils.data import get_worker_info
 
 from .._kernels.arrays import Allocator, new_buffer
-from .._views.protocol import Keys, View, descendants
+from .._views.keys import Keys
+from .._views.protocol import View, descendants
 from .._views.rows import Rows
 from .._views.stored import is_stored
 from .._views.walk import Loadable, Reader

@@ -8,8 +8,9 @@ from .._datasets.advice import reader_that_advises
 from .._kernels.arrays import Bytes, Ints, new_buffer
 from .._timing import COLLATING, PLANNING, stage
 from .._views.alike import Alike
+from .._views.keys import Keys
 from .._views.mapped import has_map
-from .._views.protocol import Keys, View
+from .._views.protocol import View
 from .._views.rows import Rows
 from .._views.stored import is_stored, stored_views
 from .._views.walk import Loadable, build
@@ -41,10 +42,10 @@ class Fetcher:
         has_runs = all(leaf.source.cost.has_runs for leaf in leaves)
         self._most = _MOST_SAMPLES if has_runs else _MOST_WHOLE_FILES
         # Spans only refer to their frames, and so keep those alive after their window has gone.
-        if view.cost().grain:
+        if view.cost().unit_bytes:
             self._most = min(self._most, int(_MOST_BYTES / max(1, view.cost().sample_bytes)))
         # A batch of spans may need far more than it keeps, and is then put together from pieces.
-        self._least = 1 if view.cost().grain else batch
+        self._least = 1 if view.cost().unit_bytes else batch
         self._sample_bytes: float | None = None  # Stored or decoded, in the latest fetch.
         self._runs_user_code = has_map(view)
 

@@ -15,8 +15,9 @@ from .._datasets.base import view_of
 from .._kernels.arrays import Ints
 from .._order.plan import Plan, Sharing
 from .._trainers import accelerate, dataloader
+from .._views.keys import Keys
 from .._views.mapped import has_map
-from .._views.protocol import Keys, View, require_records_for_collate
+from .._views.protocol import View, require_records_for_collate
 from .._views.walk import build
 from .epochs import Start, StreamEpoch, Taken
 from .iteration import Iteration, dealing, in_this_process, worker_and_count

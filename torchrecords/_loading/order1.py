@@ -18,7 +18,7 @@ from .._views.protocol import View, descendants, digest
 from .._views.stored import is_stored
 
 _DEFAULT_WINDOW, _LARGEST_DEFAULT_WINDOW = 64 << 20, 1 << 30
-_GRAINS_IN_A_WINDOW = 64
+_UNITS_IN_A_WINDOW = 64
 
 
 class Order1:
@@ -32,13 +32,18 @@ class Order1:
             wants_windows = cost.wants_windows or is_mixed
             self._shuffles = ["window", "global"] if wants_windows else ["global", "window"]
         if window_bytes is None:
-            fitting = int(_GRAINS_IN_A_WINDOW * cost.grain * cost.growth)
+            fitting = int(_UNITS_IN_A_WINDOW * cost.unit_bytes * cost.growth)
             if is_mixed and cost.wants_windows:
                 fitting = max(fitting, _uses_of_files(self.view) * BLOCK_BYTES)
             window_bytes = max(_DEFAULT_WINDOW, min(fitting, _LARGEST_DEFAULT_WINDOW))
         self.window_bytes = window_bytes
         self._geometry = Geometry.fitting(
-            window_bytes, cost.sample_bytes, cost.compressed, cost.remote, cost.grain, cost.growth
+            window_bytes,
+            cost.sample_bytes,
+            cost.compressed,
+            cost.remote,
+            cost.unit_bytes,
+            cost.growth,
         )
         if is_mixed:  # Its draws come from permuted blocks already.
             self._geometry = self._geometry._replace(block=max(1, len(self.view)))

@@ -14,8 +14,9 @@ import numpy as np
 from .._batching.portable import portable, rows_from
 from .._kernels.arrays import Ints, runs_of
 from .._order.plan import Plan
+from .._views.keys import Keys
 from .._views.mapped import has_map, has_work_for_threads, runs_in_order
-from .._views.protocol import Keys, View
+from .._views.protocol import View
 from .._views.rows import Joined, Rows, joined
 from .finishing import SINGLE_SAMPLES_AT_ONCE
 from .readahead import Pool

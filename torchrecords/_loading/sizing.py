@@ -6,14 +6,14 @@ All of this follows from the data and the arguments, and never from the machine.
 import math
 import warnings
 
-from .._order.geometry import GRAINS_IN_A_BLOCK, Geometry
+from .._order.geometry import UNITS_IN_A_BLOCK, Geometry
 from .._order.rounds import Layout
 from .._views.advancing import BLOCK_BYTES
 from .._views.protocol import View, descendants
 from .._views.stored import stored_views
 
 _DEFAULT_WINDOW, _LARGEST_DEFAULT_WINDOW = 64 << 20, 1 << 30
-_GRAINS_IN_A_WINDOW = 16 * GRAINS_IN_A_BLOCK
+_UNITS_IN_A_WINDOW = 16 * UNITS_IN_A_BLOCK
 # Row groups are held decoded, and reach 100 MB. A block can be one of them, as no block cuts one.
 _ROW_GROUPS_IN_A_WINDOW, _LARGEST_DECODED_WINDOW = 16, 512 << 20
 _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 32
@@ -43,9 +43,9 @@ def suitable_shuffle(view: View) -> str:
 
 def default_window_bytes(view: View) -> int:
     cost = view.cost()
-    grains = _ROW_GROUPS_IN_A_WINDOW if _is_in_row_groups(view) else _GRAINS_IN_A_WINDOW
+    units = _ROW_GROUPS_IN_A_WINDOW if _is_in_row_groups(view) else _UNITS_IN_A_WINDOW
     largest = _LARGEST_DECODED_WINDOW if _is_decoded(view) else _LARGEST_DEFAULT_WINDOW
-    fitting = int(grains * cost.grain * cost.growth)
+    fitting = int(units * cost.unit_bytes * cost.growth)
     is_mixed = any(inner.draws() for inner in descendants(view))
     if is_mixed and cost.wants_windows:  # Room for a whole block of each source.
         fitting = max(fitting, len(stored_views(view)) * BLOCK_BYTES)
@@ -63,11 +63,11 @@ def _is_in_row_groups(view: View) -> bool:
 def geometry_of(view: View, window_bytes: int) -> Geometry:
     cost = view.cost()
     geometry = Geometry.fitting(
-        window_bytes, cost.sample_bytes, cost.compressed, cost.remote, cost.grain, cost.growth
+        window_bytes, cost.sample_bytes, cost.compressed, cost.remote, cost.unit_bytes, cost.growth
     )
     if not _is_in_row_groups(view):
         return geometry
-    block = max(geometry.window // _MOST_BLOCKS, int(cost.grain / max(1, cost.sample_bytes)))
+    block = max(geometry.window // _MOST_BLOCKS, int(cost.unit_bytes / max(1, cost.sample_bytes)))
     return geometry._replace(block=max(1, min(block, geometry.window // _FEWEST_BLOCKS)))
 
 
@@ -85,7 +85,7 @@ def warn_if_windows_cannot_mix(view: View, window_bytes: int, batch: int) -> Non
     cuts = filter(None, (inner.records_cut() for inner in descendants(view) if len(inner)))
     for records, cost in cuts:
         # By bytes, as a selection or a mixture leaves fewer samples of each record in a window.
-        held = window * view.cost().sample_bytes / max(1, cost.grain)
+        held = window * view.cost().sample_bytes / max(1, cost.unit_bytes)
         wanted = min(records, _FEWEST_RECORDS_TO_MIX, batch if batch > 1 else records)
         if held < wanted and window < len(view):
             enough = math.ceil(window_bytes * min(records, 2 * wanted) / held / 2**20)

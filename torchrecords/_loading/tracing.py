@@ -5,7 +5,7 @@ from .._kernels.arrays import Ints
 from .._order.order1.plan import set_back
 from .._order.progress import Progress
 from .._order.steps import Steps
-from .._views.protocol import Keys
+from .._views.keys import Keys
 from .._views.walk import places
 from .rank import Rank
 from .schedule import Schedule

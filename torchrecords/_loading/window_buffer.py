@@ -13,7 +13,7 @@ from .._kernels.arrays import Buffer, Ints, offsets_of
 from .._schemas.columns import concatenate
 from .._timing import PARSING, PLANNING, result_of, stage
 from .._views.alike import Alike
-from .._views.protocol import Keys
+from .._views.keys import Keys
 from .._views.reused import Parsed, Reused
 from .._views.rows import Joined, Rows, are_alike
 from .._views.stored import Stored, is_stored

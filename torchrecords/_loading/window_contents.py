@@ -9,7 +9,8 @@ import numpy as np
 
 from .._kernels.arrays import Ints, distinct
 from .._order.geometry import Window
-from .._views.protocol import Keys, View
+from .._views.keys import Keys
+from .._views.protocol import View
 from .._views.stored import is_stored
 from .._views.walk import Loadable, needs
 
@@ -47,7 +48,7 @@ def within_bytes(view: View, window: Window, epoch: int, window_bytes: int) -> I
     """Windows are planned by the mean record. One of much larger records is held in pieces."""
     cost = view.cost()
     # Where samples share records, a window also holds the rest of those that its blocks cut.
-    limit = 2 * window_bytes + 4 * cost.grain if cost.grain else 1.25 * window_bytes
+    limit = 2 * window_bytes + 4 * cost.unit_bytes if cost.unit_bytes else 1.25 * window_bytes
 
     def pieces(whole: Contents) -> Iterator[Contents]:
         count = min(math.ceil(whole.size / window_bytes), len(whole.samples))
@@ -55,7 +56,7 @@ def within_bytes(view: View, window: Window, epoch: int, window_bytes: int) -> I
             cuts = np.linspace(0, len(whole.samples), count + 1).astype(int).tolist()
             windows = (_between(whole, slice(*pair)) for pair in pairwise(cuts))
             parts = [Contents(view, part, epoch) for part in windows]
-            if not cost.grain or sum(part.size for part in parts) < 2 * whole.size:
+            if not cost.unit_bytes or sum(part.size for part in parts) < 2 * whole.size:
                 for part in parts:
                     yield from pieces(part)
                 return

@@ -8,7 +8,7 @@ from .._kernels.arrays import Ints
 
 _MIB = 1 << 20
 BOOKKEEPING = 64  # Bytes of arrays for each record in a window.
-GRAINS_IN_A_BLOCK = 4  # The one that a block's edge cuts is read twice.
+UNITS_IN_A_BLOCK = 4  # The one that a block's edge cuts is read twice.
 
 
 class Geometry(NamedTuple):
@@ -24,13 +24,13 @@ class Geometry(NamedTuple):
         record_bytes: float,
         compressed: bool,
         remote: bool,
-        grain: float = 0,
+        unit_bytes: float = 0,
         growth: float = 1,
     ) -> "Geometry":
-        """`grain` is the bytes that are read as one, and `growth` how they swell in a window."""
+        """`unit_bytes` are read as one, and `growth` is how they swell in a window."""
         # A block costs a request, or the inflation of what lies between it and its checkpoint.
         shortest = 4 * _MIB if compressed and remote else _MIB if compressed or remote else 4096
-        shortest = max(shortest, int(GRAINS_IN_A_BLOCK * grain))
+        shortest = max(shortest, int(UNITS_IN_A_BLOCK * unit_bytes))
         most_blocks = 16 if remote else 32 if compressed else 512
         block_bytes = min(max(shortest, window_bytes // most_blocks), window_bytes // 2)
         window = max(1, int(window_bytes / (record_bytes * growth + BOOKKEEPING)))

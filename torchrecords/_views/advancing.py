@@ -8,15 +8,16 @@ import numpy as np
 from .._kernels.arrays import Ints, rows_by_value
 from .._order.draws import Draws
 from .advancing_order1 import AdvancingMixtureInOrder1
+from .keys import Keys
 from .mixed import Mixture, Recipe
-from .protocol import Cost, Keys, View, digest
+from .protocol import Cost, View, digest
 from .stored import stored_views
 
 # A source is read in blocks of this many stored bytes. One that fits between two checkpoints of a
 # compressed file is read whole anyway, so it is shuffled throughout.
 BLOCK_BYTES = 2 << 20
 _SMALL_SOURCE = 512 << 10
-_GRAINS_IN_A_BLOCK = 8  # Windows cut blocks again, and what any cut goes through is read twice.
+_UNITS_IN_A_BLOCK = 8  # Windows cut blocks again, and what any cut goes through is read twice.
 _BLOCKS_IN_A_SHORT_EPOCH = 32
 _LARGEST_DECODED_BLOCK = 128 << 20  # Row groups are large, and a window has to hold several blocks.
 
@@ -30,8 +31,8 @@ class AdvancingMixture(Mixture):
         shares = [weight or 1 / len(children) for weight in recipe.phases[0]]
         pairs = zip(children, shares, strict=True)
         blocks = [_block_of(child, share * recipe.length) for child, share in pairs]
-        sizes, label = [len(child) for child in children], (recipe.seed, *recipe.outer_names)
-        self._draws = Draws(recipe.names, sizes, blocks, recipe.phases, recipe.length, label)
+        sizes = [len(child) for child in children]
+        self._draws = Draws(recipe.names, sizes, blocks, recipe.phases, recipe.length, recipe.label)
 
     def identity(self, epoch: int) -> str:
         recipe, sources = self.recipe, [digest(child, 0) for child in self.children]
@@ -61,7 +62,7 @@ def _block_of(source: View, draws_in_an_epoch: float) -> int:
     cost = source.cost()
     if cost.sample_bytes * len(source) <= _SMALL_SOURCE:
         return 1
-    in_grains = _GRAINS_IN_A_BLOCK * cost.grain
+    in_grains = _UNITS_IN_A_BLOCK * cost.unit_bytes
     if any(stored.source.cost.decoded for stored in stored_views(source)):
         in_grains = min(in_grains, _LARGEST_DECODED_BLOCK)
     block = max(BLOCK_BYTES, in_grains) / cost.sample_bytes

@@ -7,12 +7,13 @@ import numpy as np
 from .._kernels.arrays import Ints, rows_by_value
 from .._order.order1.advancing import Turns, in_passes, jittered
 from .._order.permutation import make_key
+from .keys import Keys
 from .mixed import Mixture, Recipe
-from .protocol import Cost, Keys, View
+from .protocol import Cost, View
 
 BLOCK_BYTES = 2 << 20
 _SMALL_SOURCE = 512 << 10
-_GRAINS_IN_A_BLOCK = 8
+_UNITS_IN_A_BLOCK = 8
 
 
 class AdvancingMixtureInOrder1(Mixture):
@@ -59,4 +60,4 @@ def _block_of(source: View) -> int:
     cost = source.cost()
     if cost.sample_bytes * len(source) <= _SMALL_SOURCE:
         return 1
-    return max(1, int(max(BLOCK_BYTES, _GRAINS_IN_A_BLOCK * cost.grain) / cost.sample_bytes))
+    return max(1, int(max(BLOCK_BYTES, _UNITS_IN_A_BLOCK * cost.unit_bytes) / cost.sample_bytes))

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._containers.records import Records
 from .._kernels.arrays import Ints
-from .protocol import Keys, View, descendants
+from .keys import Keys
+from .protocol import View, descendants
 from .rows import Rows
 from .stored import Stored, is_stored, stored_views
 

@@ -10,7 +10,8 @@ from .._schemas.decoder import Path
 from .._schemas.dtypes import DType
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
-from .protocol import Cost, Keys, Renumbering, Route, Settings, View, branches, digest
+from .keys import Keys
+from .protocol import Cost, Renumbering, Route, Settings, View, branches, digest
 from .reconcile import dtypes_of, widest, with_dtypes
 from .routed import Routed
 from .rows import Columns, Rows, joined

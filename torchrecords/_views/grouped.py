@@ -55,8 +55,8 @@ class Grouped(Renumbering):
         child = self.children[0]
         cost = child.cost()
         total = (cost.sample_bytes + BOOKKEEPING) * len(child)
-        grain = max(cost.grain, total / max(1, self._groups.count))
-        return cost._replace(sample_bytes=total / max(1, len(self)), grain=grain)
+        unit_bytes = max(cost.unit_bytes, total / max(1, self._groups.count))
+        return cost._replace(sample_bytes=total / max(1, len(self)), unit_bytes=unit_bytes)
 
     def edges(self) -> Ints | None:
         edges = self.children[0].edges()

@@ -9,8 +9,10 @@ from typing import Any
 
 from .._kernels.arrays import Ints
 from .._order.fixed_draws import draw
+from .._order.permutation import Label
 from .concatenated import Joining
-from .protocol import Cost, Keys, Route, View, branches, digest
+from .keys import Keys
+from .protocol import Cost, Route, View, branches, digest
 
 _WEIGHTS_IN_FULL = 120  # Characters. A state has only a digest of more.
 
@@ -27,6 +29,10 @@ class Recipe:
     # The names under which this mixture is a source of others. Two mixtures with one seed would
     # otherwise draw the same records from a source that they share.
     outer_names: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> Label:
+        return self.seed, *self.outer_names
 
     def begun(self, epoch: int) -> dict[int, list[float]]:
         return {first: weights for first, weights in self.phases.items() if first <= epoch}
@@ -85,8 +91,9 @@ class FixedMixture(Mixture):
 
     def _shares(self, keys: Keys) -> Iterator[tuple[int, Ints | slice, Keys]]:
         recipe, sizes = self.recipe, [len(child) for child in self.children]
-        label = (recipe.seed, *recipe.outer_names)
-        for source, rows, numbers, passes in draw(keys.numbers, sizes, recipe.phases[0], label):
+        for source, rows, numbers, passes in draw(
+            keys.numbers, sizes, recipe.phases[0], recipe.label
+        ):
             # No epoch has as many passes as draws, so each pass gets a number of its own.
             epochs = keys.epochs[rows] * len(self) + passes
             yield source, rows, keys[rows].down(numbers, epochs, self._branches[source])

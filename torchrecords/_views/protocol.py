@@ -20,7 +20,7 @@ from .._kernels.arrays import Ints
 from .._order.draws import Draws
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
-from .keys import Keys as Keys
+from .keys import Keys
 from .rows import Rows
 
 Settings = dict[str, Any]
@@ -40,12 +40,14 @@ class Cost(NamedTuple):
     sample_bytes: float  # The mean, as stored.
     compressed: bool = False
     remote: bool = False
-    grain: float = 0  # The stored bytes that several samples share: an episode, a group of packs.
+    unit_bytes: float = (
+        0  # The stored bytes that several samples share: an episode, a group of packs.
+    )
     growth: float = 1  # How many times its stored size that takes in a window.
 
     @property
     def wants_windows(self) -> bool:
-        return self.compressed or self.remote or self.grain > 0
+        return self.compressed or self.remote or self.unit_bytes > 0
 
     @classmethod
     def of_all(cls, costs: Sequence["Cost"], shares: Sequence[float]) -> "Cost":
@@ -57,7 +59,7 @@ class Cost(NamedTuple):
             stored,
             any(cost.compressed for cost, _ in used),
             any(cost.remote for cost, _ in used),
-            max((cost.grain for cost, _ in used), default=0),
+            max((cost.unit_bytes for cost, _ in used), default=0),
             held / stored if stored else 1,
         )
 

@@ -10,7 +10,8 @@ import numpy as np
 from .._containers.records import Place
 from .._kernels.arrays import Ints
 from .._schemas.columns import Column, size_of, take
-from .protocol import Keys, Route, View
+from .keys import Keys
+from .protocol import Route, View
 from .rows import Rows
 
 

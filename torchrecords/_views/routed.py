@@ -6,7 +6,8 @@ from typing import Any
 from .._kernels.arrays import Ints
 from .._schemas.columns import Varying, interleave
 from .._schemas.lookup import Lookup, Query
-from .protocol import Keys, View
+from .keys import Keys
+from .protocol import View
 
 
 class Routed(Lookup):

@@ -9,7 +9,8 @@ from .._kernels.arrays import Array, Ints, distinct, narrowed
 from .._order.choices import Choice
 from .._schemas.lookup import Lookup, Query
 from .._storage.once import made_once
-from .protocol import Cost, Keys, Route, Settings, View
+from .keys import Keys
+from .protocol import Cost, Route, Settings, View
 from .routed import Routed
 from .rows import Rows
 
@@ -38,11 +39,11 @@ class Selected(View):
 
     def cost(self) -> Cost:
         cost = self.children[0].cost()
-        if not cost.grain:
+        if not cost.unit_bytes:
             return cost
         # What samples share is read whole, however few of them are left.
         spread = cost.sample_bytes * max(1, len(self.children[0]) / max(1, len(self)))
-        return cost._replace(sample_bytes=min(spread, max(cost.grain, cost.sample_bytes)))
+        return cost._replace(sample_bytes=min(spread, max(cost.unit_bytes, cost.sample_bytes)))
 
     def route(self, keys: Keys) -> Route:
         repeats = self._choice.repeats(keys.numbers) if self.seeds else None

@@ -14,10 +14,11 @@ from .._schemas.decoder import Path
 from .._schemas.lookup import Lookup, Query
 from .._schemas.paths import is_under, leaves, name_of, nested
 from .._schemas.shapes import Uneven
+from .keys import Keys
 from .measured import UnevenRows, a_few, as_planned, probe
 from .obstacles import require_cuttable
 from .offsets import Offsets, as_array, bounds, by_name, distance, name_for_each
-from .protocol import Cost, Keys, Renumbering, Route, Settings, View
+from .protocol import Cost, Renumbering, Route, Settings, View
 from .reused import Parsed, Reused
 from .rows import Columns, Rows
 from .sizes import Sizes
@@ -114,7 +115,7 @@ class Spans(Renumbering):
         cost = child.cost()
         return cost._replace(
             sample_bytes=cost.sample_bytes * len(child) / max(1, len(self)),
-            grain=max(1, cost.grain, cost.sample_bytes),
+            unit_bytes=max(1, cost.unit_bytes, cost.sample_bytes),
             growth=self._growth,
         )
 

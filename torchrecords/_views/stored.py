@@ -18,7 +18,8 @@ from .._schemas.paths import is_under, leaves, name_of
 from .._schemas.stored_columns import in_pieces
 from .._storage.once import made_once
 from .._timing import PARSING, READING, stage
-from .protocol import Cost, Keys, Renumbering, Route, Settings, View, descendants, digest
+from .keys import Keys
+from .protocol import Cost, Renumbering, Route, Settings, View, descendants, digest
 from .rows import Columns, Rows
 
 
@@ -45,7 +46,7 @@ class Stored(Renumbering):
 
     def cost(self) -> Cost:
         cost = self.source.cost
-        return Cost(cost.record_bytes, cost.compressed, cost.remote, cost.grain)
+        return Cost(cost.record_bytes, cost.compressed, cost.remote, cost.unit_bytes)
 
     @made_once
     def defers(self) -> bool:

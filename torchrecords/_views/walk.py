@@ -5,7 +5,8 @@ from typing import TypeGuard
 
 from .._containers.records import Place
 from .._kernels.arrays import Ints, distinct
-from .protocol import Keys, View, descendants
+from .keys import Keys
+from .protocol import View, descendants
 from .reused import Reused
 from .rows import Joined, Rows
 from .stored import Stored, is_stored

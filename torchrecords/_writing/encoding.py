@@ -15,8 +15,9 @@ from .._batching.rows import LEFT_OUT, decoded, each_sample
 from .._errors import RowError
 from .._schemas.decoder import Path
 from .._storage import in_background
+from .._views.keys import Keys
 from .._views.mapped import runs_in_order
-from .._views.protocol import Keys, View
+from .._views.protocol import View
 from .._views.walk import build
 from .draft import framed
 from .fields import Fields, encoded, merged

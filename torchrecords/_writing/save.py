@@ -30,7 +30,8 @@ from .._storage import (
     require_writable_kind,
     run_all,
 )
-from .._views.protocol import Keys, View
+from .._views.keys import Keys
+from .._views.protocol import View
 from .._views.stored import Stored, stored_views
 from .._views.walk import places
 from .draft import compression_for

@@ -9,7 +9,8 @@ from .._containers.records import Records
 from .._schemas.decoder import Decoder, Path, Payloads, StoredKey
 from .._schemas.example import ExampleDecoder
 from .._schemas.spec import Feature
-from .._views.protocol import Keys, View
+from .._views.keys import Keys
+from .._views.protocol import View
 from .._views.walk import build
 from .fields import Fields
 

@@ -81,8 +81,8 @@ class ParquetContainer(Container):
         sizes = [size for directory in some for size in directory.group_bytes(self.keys).tolist()]
         rows = sum(int(directory.edges[-1]) for directory in some)
         # Weighted by size, as each file ends with a short group.
-        grain = sum(size**2 for size in sizes) // max(1, sum(sizes))
-        return ReadCost(sum(sizes) / max(1, rows), True, grain=grain, decoded=True)
+        unit_bytes = sum(size**2 for size in sizes) // max(1, sum(sizes))
+        return ReadCost(sum(sizes) / max(1, rows), True, unit_bytes=unit_bytes, decoded=True)
 
     def read(self, files: Sequence[OpenFile], request: Request, allocate: Allocator) -> Records:
         from .reading import read_rows

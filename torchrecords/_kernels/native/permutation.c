@@ -53,11 +53,14 @@ bool fits_shuffle(uint64_t value, uint64_t size, uint64_t period) {
 
 void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided periods,
                       Strided depths) {
+    uint64_t divided = 0, divisor = 1, each = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t rest = values[i], first = 0, size = sizes.at[i * sizes.stride], level = 0;
         uint64_t key = keys.at[i * keys.stride], depth = depths.at[i * depths.stride];
         uint64_t strata = periods.at[i * periods.stride], bits = period_bits(strata);
-        uint64_t each = size / strata, longer = size % strata;
+        if (size != divided || strata != divisor) /* Neighbours mostly share both. */
+            each = (divided = size) / (divisor = strata);
+        uint64_t longer = size - each * strata;
         for (; level < bits; level++, rest >>= 1) {
             uint64_t flip = key >> level & 1, odd = rest & 1;
             first += (((strata + 1 - flip) >> 1) * each + ((longer + 1 - flip) >> 1)) * (odd ^ flip);
