@@ -28,7 +28,6 @@ INLINE int trailing_zeros(uint64_t value) { return __builtin_ctzll(value); }
 INLINE uint64_t reverse_bytes(uint64_t value) { return __builtin_bswap64(value); }
 
 #ifdef __x86_64__
-#include <immintrin.h>
 /* A function marked AVX2 may be called only where has_avx2(). */
 #define AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
 INLINE bool has_avx2(void) {

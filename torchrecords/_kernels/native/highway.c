@@ -94,6 +94,8 @@ static uint64_t hash_portable(const State *initial, Span data) {
 /* The same steps, with each vector in one register */
 
 #ifdef AVX2
+#include <immintrin.h>
+
 typedef struct {
     __m256i v0, v1, mul0, mul1;
 } Registers;

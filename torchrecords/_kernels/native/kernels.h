@@ -159,7 +159,7 @@ typedef struct {
 
 typedef enum { PARSED, MALFORMED, OUT_OF_MEMORY } Outcome;
 
-Outcome parse_examples(Span buffer, Ranges records, Column *columns, size_t width, size_t *failed);
+Outcome parse_examples(Span buffer, Ranges records, Column *columns, size_t width, size_t *report);
 
 /* keys.c */
 
