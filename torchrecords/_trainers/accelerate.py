@@ -44,11 +44,10 @@ def is_starting_a_pass() -> bool:
 
 def shares_out(dataset: object = None) -> bool:
     """Whether Accelerate will divide what a stream yields among the ranks."""
-    return _is(dataset, "IterableDatasetShard") or any(
-        _is(caller := frame.f_locals.get("self"), "DataLoaderDispatcher", "IterableDatasetShard")
-        or (function == "begin" and _is(caller.dataset, "IterableDatasetShard"))
-        for _, function, frame in callers({MODULE})
-    )
+    for *_, frame in callers({MODULE}):
+        if _is(frame.f_locals.get("self"), "DataLoaderDispatcher", "IterableDatasetShard"):
+            return True
+    return _is(dataset, "IterableDatasetShard")
 
 
 def unsharded(dataset: Any) -> tuple[Any, int]:
