@@ -21,9 +21,9 @@ def usual_umask():
 
 
 def modes(*folders):
-    """Of all files but those that hold only sizes and hashes."""
+    """Of all files but the cache's ledger, which holds only sizes."""
     files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return {stat.S_IMODE(f.stat().st_mode) for f in files if f.name not in ("ledger", "plan")}
+    return {stat.S_IMODE(f.stat().st_mode) for f in files if f.name != "ledger"}
 
 
 def derive(files, folder, **options):
@@ -101,6 +101,6 @@ def test_rights_go_to_the_files_own_group(tmp_path):
     (tmp_path / "data").chmod(0o640)
     derive(tmp_path / "data", tmp_path / "out")
     tr.TFRecordWriter(tmp_path / "data").close()
-    files = [tmp_path / "data", *(tmp_path / "out").rglob("*")]
+    files = [tmp_path / "data", *(f for f in (tmp_path / "out").rglob("*") if f.name != "ledger")]
     shared = [path for path in files if stat.S_IMODE(path.stat().st_mode) == 0o640]
     assert len(shared) > 4 and {path.stat().st_gid for path in shared} == {4321}

@@ -13,7 +13,7 @@ from .drafts import discard, flush_to_disk, hidden_name, new_draft
 from .errors import naming
 from .jobs import in_background, run_all, run_on_threads
 from .location import Location, split_url
-from .permissions import audience_of
+from .permissions import EVERYBODY, Audience, audience_of
 from .remote import store_of
 
 _AT_ONCE = 16
@@ -31,16 +31,19 @@ def require_writable_kind(destination: Location) -> None:
 
 @contextmanager
 def publishing(
-    target: Location, sources: Iterable[Location], durable: bool = False
+    target: Location,
+    sources: Iterable[Location],
+    durable: bool = False,
+    allowed: Audience = EVERYBODY,
 ) -> Iterator[str]:
     """Yields an empty local file, which becomes `target` if the block succeeds.
 
-    Neither is more readable than any of `sources`, or than a file that it replaces. A `durable`
-    one is on the disk before it has its name.
+    Neither is more readable than any of `sources`, than a file that it replaces, or than is
+    `allowed`. A `durable` one is on the disk before it has its name.
     """
     replaced = [target] if not target.remote and os.path.exists(target.address) else []
     audience = audience_of([*sources, *replaced], os.path.dirname(target.address))
-    draft = new_draft(target, audience)
+    draft = new_draft(target, audience & allowed)
     try:
         with naming(target.name):
             yield draft.address

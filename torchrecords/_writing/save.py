@@ -91,9 +91,10 @@ class _Save:
     ) -> None:
         self._view, self._epoch, self._stem = view, epoch, stem
         self._shards, self._compression = shards, compression
-        self._targets, self._workspace = shard_names(stem, len(shards)), Workspace(stem)
+        self._targets = shard_names(stem, len(shards))
         self._allowed = audience_for(stem, _files_beneath(view))
-        self._audience = self._allowed & audience_for(stem, earlier_files(stem, is_sharded=True))
+        of_earlier = audience_for(stem, earlier_files(stem, is_sharded=True))
+        self._workspace = Workspace(stem, self._allowed & of_earlier)
 
     def run(self, resume: bool) -> View:
         view, count, ranks = self._view, len(self._shards), Ranks(self._workspace)
@@ -139,7 +140,7 @@ class _Save:
             yield piece
 
     def _write_shard(self, shard: int, pieces: Iterator[Piece]) -> None:
-        draft = self._workspace.new_draft(shard, self._compression, self._audience)
+        draft = self._workspace.new_draft(shard, self._compression)
         fields, lengths = None, defaultdict[KeyPath, list[int]](list)
         try:
             for piece in pieces:

@@ -41,8 +41,8 @@ class Receipt(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, stem: Location) -> None:
-        self.folder = sidecar_location(stem, "", "save", None)
+    def __init__(self, stem: Location, audience: Audience) -> None:
+        self.folder, self._audience = sidecar_location(stem, "", "save", None), audience
 
     def part(self, shard: int, kind: str) -> Location:
         return self.folder.joined(f"{shard:05d}.{kind}")
@@ -53,8 +53,9 @@ class Workspace:
             return json.loads(read_whole(self.folder.joined(name)))
         return None
 
-    def write(self, name: str, note: Any, sources: Sequence[Location] = ()) -> None:
-        with publishing(self.folder.joined(name), sources) as draft, open(draft, "w") as out:
+    def write(self, name: str, note: Any) -> None:
+        target = self.folder.joined(name)
+        with publishing(target, [], allowed=self._audience) as draft, open(draft, "w") as out:
             json.dump(note, out)
 
     def begin(self, plan: str, shards: int, resume: bool) -> None:
@@ -70,13 +71,13 @@ class Workspace:
         """The receipts that count have this. It is read once `begin` has run on some rank."""
         return str((self.read("plan") or {}).get("attempt"))
 
-    def new_draft(self, shard: int, compression: str, audience: Audience) -> Draft:
+    def new_draft(self, shard: int, compression: str) -> Draft:
         target, name = self.part(shard, "data"), f".{shard:05d}"
         if target.remote:  # The temporary folder is everybody's.
             name = f".torchrecords-{os.urandom(16).hex()}"
         else:  # What a kill has left.
             remove_quietly([self.folder.joined(name + end) for end in (".tmp", ".index.tmp")])
-        return Draft(target, name, compression, audience)
+        return Draft(target, name, compression, self._audience)
 
     def keep(
         self, shard: int, draft: Draft, fields: Fields | None, lengths: Mapping[Path, list[int]]
@@ -87,10 +88,10 @@ class Workspace:
         with publishing(self.part(shard, "lengths"), [draft.data]) as path, open(path, "wb") as out:
             np.savez(out, **arrays)  # type: ignore[arg-type]
         move(draft.index, self.part(shard, "index"))
-        move(draft.data, data := self.part(shard, "data"))
+        move(draft.data, self.part(shard, "data"))
         listed = None if fields is None else [[path, *field] for path, field in fields.items()]
         note = {"attempt": self._attempt, "fingerprint": draft.fingerprint, "fields": listed}
-        self.write(f"{shard:05d}.receipt", note, [data])
+        self.write(f"{shard:05d}.receipt", note)
 
     def receipt(self, shard: int) -> Receipt | None:
         note = self.read(f"{shard:05d}.receipt")

@@ -68,7 +68,7 @@ class Ledger:
 def held_ledger(folder: str) -> Iterator[Ledger]:
     """Raises BlockingIOError if one holder keeps it for too long."""
     os.makedirs(folder, exist_ok=True)
-    descriptor = os.open(os.path.join(folder, "ledger"), os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(os.path.join(folder, "ledger"), os.O_RDWR | os.O_CREAT, 0o660)
     try:
         _lock(descriptor, folder)
         try:
