@@ -113,9 +113,9 @@ def result_of(future: "Future[_T]") -> _T:
         return future.result()
     timings = clock.timings
     with stage(WAITING):
-        while timings.span and not future.done():
-            awaited, span = timings.oldest_stage(), timings.span
-            with span(awaited) if span and awaited != WAITING else nullcontext():
+        while (span := timings.span) is not None and not future.done():
+            awaited = timings.oldest_stage()
+            with nullcontext() if awaited == WAITING else span(awaited):
                 while not future.done() and timings.oldest_stage() == awaited:
                     wait([future], _POLL_SECONDS)
         return future.result()

@@ -86,7 +86,9 @@ class Opener:
             file = open_file(location, self.settings, seen)
         slot = self._slot_for(file, known.compression)
         shard = self._ready(file, slot, slot.find(thorough) if slot else None, unwatched, meter)
-        has_new_version = file.remote and known.version not in ("", file.version)
+        # The fingerprint of a pair covers neither version. One file has been checked on opening.
+        is_remote_pair = bool(self.container.paired_suffix) and file.remote
+        has_new_version = is_remote_pair and known.version not in ("", file.version)
         if shard.fingerprint != known.fingerprint or has_new_version:
             how = "it or its companion has other contents"
         elif shard.records != known.records:

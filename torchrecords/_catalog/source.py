@@ -94,7 +94,7 @@ class RecordSource(ABC):
         """All the files as one, if a manifest lists them and their versions take no request."""
         return None
 
-    def inflates_in_vain(self) -> bool:
+    def wastes_inflated_bytes(self) -> bool:
         """Whether reads so far have mostly inflated bytes that nobody asked for."""
         return False
 

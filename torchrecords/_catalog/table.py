@@ -169,7 +169,7 @@ class RecordTable(RecordSource):
     def joined(self) -> SourceFile | None:
         return self._catalog.joined(self._opener.settings.index_dir, self._opener.layout)
 
-    def inflates_in_vain(self) -> bool:
+    def wastes_inflated_bytes(self) -> bool:
         wasted = self.meter.inflated > _LARGE + 4 * self.meter.asked
         return wasted and self.compressed_bytes >= _LARGE
 

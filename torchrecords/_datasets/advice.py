@@ -32,7 +32,7 @@ def reader_that_advises(top: View, allocate: Allocator = new_buffer) -> Reader:
                 )
             return None
         rows = view.read(keys, allocate)
-        if view.source.inflates_in_vain() and view not in _warned_of:
+        if view.source.wastes_inflated_bytes() and view not in _warned_of:
             _warned_of.add(view)
             _warn_from_one_worker(
                 "Reading compressed files at random inflates far more than it uses. Faster: "

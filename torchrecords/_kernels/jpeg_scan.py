@@ -50,7 +50,8 @@ def crop_scan(
             (component, codes[ids >> 4], codes[_AC | ids & 15])
             for component, ids in zip(blocks[::2], blocks[1::2], strict=True)
         ]
-        for row, column, (component, dc, ac) in product(*map(range, grid), layout):
+        rows, columns = map(range, grid)
+        for row, column, (component, dc, ac) in product(rows, columns, layout):
             read[component] += bits.difference(dc)
             coefficients = bits.ac_coefficients(ac)
             if top <= row < bottom and left <= column < right:

@@ -80,7 +80,8 @@ class Draws:
     def numbered(self, sources: Ints, draws: Ints) -> Ints:
         """Numbers past any epoch's, which name the draws' samples outright for `resolved`."""
         passes, samples = self._samples(sources, draws)
-        return MOST_TURNS + (passes * self.sizes[sources] + samples) * len(self.names) + sources
+        counts: Ints = passes * self.sizes[sources] + samples
+        return MOST_TURNS + counts * len(self.names) + sources
 
     def resolved(self, numbers: Ints, epochs: Ints) -> tuple[Ints, Ints, Ints]:
         """The source, pass and sample for numbers that are positions or come from `numbered`."""

@@ -44,7 +44,8 @@ def shuffled(
     Periods and depths make it stratified, as the kernel `shuffle_in_place` describes.
     """
     images = values.copy()
-    shuffle_in_place(images, *map(np.ascontiguousarray, (sizes, keys, periods, depths)))
+    sizes, periods, depths = map(np.ascontiguousarray, (sizes, periods, depths))
+    shuffle_in_place(images, sizes, np.ascontiguousarray(keys), periods, depths)
     return images
 
 

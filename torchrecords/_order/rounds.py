@@ -50,9 +50,10 @@ class Drawn:
 
     def __init__(self, runs: _Runs, keys: Words, share: Progressions) -> None:
         self._runs, self._keys, counts = runs, keys, share.counts
-        of_runs = runs.sizes, keys, runs.periods, runs.depths
-        each = (np.repeat(own[share.runs], counts) for own in of_runs)
-        slots = shuffled(share.offsets(), *each)
+        of_runs = runs.sizes, runs.periods, runs.depths
+        sizes, periods, depths = (np.repeat(own[share.runs], counts) for own in of_runs)
+        own_keys = np.repeat(keys[share.runs], counts)
+        slots = shuffled(share.offsets(), sizes, own_keys, periods, depths)
         order = _mixed_within_steps(runs, keys, share)
         self._which, self._slots = np.repeat(share.runs, counts).take(order), slots.take(order)
 

@@ -30,8 +30,9 @@ class Steps:
 
     def edges(self, steps: Ints) -> Ints:
         """The first position of each step. The step after the last starts at the end."""
-        edges = np.minimum(self.start + steps * (self.ranks * self.batch), self.end)
-        return edges - self._borrowed * (steps == self.full)
+        edges: Ints = np.minimum(self.start + steps * (self.ranks * self.batch), self.end)
+        edges -= self._borrowed * (steps == self.full)
+        return edges
 
     def edge(self, step: int) -> int:
         return int(self.edges(np.array([min(step, self.count)]))[0])
@@ -45,7 +46,8 @@ class Steps:
     def before(self, rank: int, steps: Ints) -> Ints:
         """How many positions of each step go to the ranks before `rank`."""
         each, extra = np.divmod(self.edges(steps + 1) - self.edges(steps), self.ranks)
-        return rank * each + np.minimum(rank, extra)
+        before: Ints = rank * each + np.minimum(rank, extra)
+        return before
 
     def shares(self, rank: int, steps: Ints) -> Ints:
         return self.before(rank + 1, steps) - self.before(rank, steps)

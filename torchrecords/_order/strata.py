@@ -37,7 +37,8 @@ class Progressions(NamedTuple):
         """All of them, one progression after another."""
         before = offsets_of(self.counts)
         within = np.arange(before[-1]) - np.repeat(before[:-1], self.counts)
-        return np.repeat(self.firsts, self.counts) + (within << np.repeat(self.levels, self.counts))
+        offsets: Ints = within << np.repeat(self.levels, self.counts)
+        return offsets + np.repeat(self.firsts, self.counts)
 
     def rows(self, which: Ints) -> "Progressions":
         return Progressions(*(column[which] for column in self))
