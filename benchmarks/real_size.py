@@ -5,6 +5,7 @@ Ours is timed over a whole epoch. tf.data would take minutes, and is stopped aft
 """
 
 import argparse
+import json
 import os
 import shutil
 import time
@@ -18,6 +19,7 @@ SHARDS = 100
 RECORDS_IN_A_SHARD = {"tabular": 200_000, "tokens": 50_000}  # About 40 MB.
 TARGETS = {"tabular": {"warm": 8, "cold": 5}, "tokens": {"warm": 5, "cold": 3}}
 SECONDS_FOR_TF_DATA = 4
+RESULTS = DATA / "real_size.json"  # For chart.py.
 
 
 def shards_of(name):
@@ -97,6 +99,7 @@ def main():
     parser.add_argument("--workloads", nargs="+", choices=TARGETS, default=list(TARGETS))
     parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
+    rates = {name: {} for name in arguments.workloads}
     for name in arguments.workloads:
         paths = shards_of(name)
         print(f"{name}: {sum(map(os.path.getsize, paths)) / 1e9:.1f} GB in {SHARDS} shards")
@@ -106,6 +109,8 @@ def main():
             results = medians(in_turns(timed, CONTENDERS, arguments.runs, partial(warm_up, name)))
             for contender, (rate, cpu) in results.items():
                 print(f"  {state}, {contender}: {rate:,.0f} a second, {cpu:.2f} µs of CPU each")
+            rates[name][state] = {contender: rate for contender, (rate, _) in results.items()}
+            RESULTS.write_text(json.dumps(rates))
             ratio = results.pop("ours")[0] / max(rate for rate, _ in results.values())
             print(f"  {state}: {ratio:.1f} times tf.data ({verdict(ratio >= target, target)})")
 
