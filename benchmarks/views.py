@@ -88,7 +88,7 @@ def first_tokens(batches):
 
 def mixture(paths, weights):
     sources = [open_dataset(GZIP, path) for path in paths]
-    return ids_in(tr.MixedDataset(sources, weights, length=GZIP.records, advance=True), GZIP.batch)
+    return ids_in(tr.MixedDataset(sources, weights, length=GZIP.records), GZIP.batch)
 
 
 # Each gives the ids of one batch after another, and how many distinct ones there must be.
@@ -145,7 +145,7 @@ def downloads():
     with Server(DATA) as server:
         for ranks in (1, 4):
             sources = [open_dataset(GZIP, f"{server.url}/{GZIP.name}") for _ in range(2)]
-            mixed = tr.MixedDataset(sources, [3, 1], length=GZIP.records, advance=True)
+            mixed = tr.MixedDataset(sources, [3, 1], length=GZIP.records)
             server.reset()
             for rank in range(ranks):
                 options = {"shuffle": True, "rank": rank, "world_size": ranks}
