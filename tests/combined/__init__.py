@@ -1,0 +1,1 @@
+"""The parts of `test_combined.py`: files, random datasets with their models, and loaders."""
