@@ -102,3 +102,13 @@ def test_no_two_maps_sources_or_repeats_share_random_numbers(dataset, first):
             keys = [key for key in batch if key.startswith("draw") or key == "noise"]
             draws += [number for key in keys for number in batch[key].tolist()]
         assert len(set(draws)) == len(draws) >= 6 * len(view), (first, second)
+
+
+def test_sequences_that_declare_no_pad_are_packed_with_those_that_do(dataset):
+    declared = dataset.select([1]).map(lambda sample: {"tokens": sample["tokens"][:2]})
+    joined = tr.concat([tr.from_sequence([{"tokens": [5]}], name="undeclared"), declared])
+    assert sorted(joined.pack("tokens", 4)[0]["tokens"].tolist()) == [PAD, 5, 1001, 1001]
+    assert sorted(joined.bucket("tokens", 4, pad=PAD)[0]["tokens_lengths"].tolist()) == [1, 2]
+    other = joined.select([0]).map(dict, pad={"tokens": 1})
+    with pytest.raises(tr.FeatureError, match="the same pad"):
+        tr.concat([other, declared]).pack("tokens", 4)

@@ -1,6 +1,7 @@
 """Making one kind of column of a feature's pieces, which a map or several datasets gave."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -41,6 +42,14 @@ def reconciled(pieces: Sequence[Any]) -> Sequence[Any]:
     blank = np.empty((0, *filled[0].shape[1:]), dtype)
     arrays = [array.astype(dtype, copy=False) if len(array) else blank for array in arrays]
     return [_with_numbers(piece, array) for piece, array in zip(pieces, arrays, strict=True)]
+
+
+def with_declared_pad(pieces: Sequence[Any]) -> Sequence[Any]:
+    """Sequences that declare no pad take the others'. Some formats cannot declare one."""
+    if not all(isinstance(piece, Varying) for piece in pieces):
+        return pieces
+    pad = next((piece.pad for piece in pieces if piece.pad is not None), None)
+    return [replace(piece, pad=pad) if piece.pad is None else piece for piece in pieces]
 
 
 def widest(dtypes: set[DType]) -> DType | None:

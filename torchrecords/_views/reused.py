@@ -53,7 +53,7 @@ class Reused(View):
     is_reused = True
 
     def __init__(self, child: View, names: Sequence[str], others: bool) -> None:
-        self.children, self._names, self._others = (child,), names, others
+        self.children, self.names, self._others = (child,), names, others
 
     def assemble(self, route: Route, parts: list[Rows]) -> Parsed:
-        return Parsed.of(parts[0], self, route.keys, self._names, self._others)
+        return Parsed.of(parts[0], self, route.keys, self.names, self._others)

@@ -16,7 +16,7 @@ from .._schemas.columns import Column, between, interleave, signature, size_of
 from .._schemas.decoder import Path
 from .._schemas.paths import find, is_under, leaves, name_of, nested
 from .keys import Keys
-from .reconcile import reconciled
+from .reconcile import reconciled, with_declared_pad
 
 
 class Origin(Protocol):
@@ -172,19 +172,21 @@ class Joined(Rows):
     def columns(self, names: Sequence[str], others: bool) -> Column:
         columns = [part.columns(names, others) for part in self.parts]
         if not are_alike(columns):
-            columns = self._made_alike(columns)
+            columns = self._made_alike(columns, names)
         return interleave(columns, self.places)  # type: ignore[no-any-return]
 
-    def _made_alike(self, columns: list[Column]) -> list[Column]:
+    def _made_alike(self, columns: list[Column], names: Sequence[str]) -> list[Column]:
         trees = [dict(leaves(column)) for column in columns]
         for path in dict.fromkeys(path for tree in trees for path in tree):
             pieces = reconciled([tree.get(path) for tree in trees])
+            if any(is_under(name_of(path), name) for name in names):
+                pieces = with_declared_pad(pieces)
             kinds = [piece if piece is None else signature(piece) for piece in pieces]
             for part, tree, piece, kind in zip(self.parts, trees, pieces, kinds, strict=True):
                 if kind != kinds[0]:
                     raise FeatureError(
                         f"feature {name_of(path)!r} is not as in the other datasets that this one "
-                        "is joined with. Give them the same features.",
+                        "is joined with. Give them the same features, with the same pad.",
                         *part.locate(0),
                     )
                 tree[path] = piece
