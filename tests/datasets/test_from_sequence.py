@@ -151,3 +151,16 @@ def without_name(row):
 def test_spans_carry_values_that_only_some_sources_have():
     sources = [tr.from_sequence([{"steps": [1, 2], "reward": own}], name="x") for own in (None, 3)]
     assert tr.concat(sources).spans("steps", 2).read_batch([0, 1])["reward"] == [None, 3]
+
+
+def test_a_dataset_of_ours_beneath_follows_the_streams_epoch_and_keeps_one_packing(tmp_path):
+    drawn = numbered(tmp_path / "data", 8).map(lambda _, rng: {"id": rng.integers(10**9)}, seed=0)
+    loader = tr.RecordLoader(tr.IterableRecordDataset(tr.from_sequence(drawn, name="drawn"), 4))
+    for epoch, seen in enumerate([ids(loader), ids(loader)]):
+        drawn.set_epoch(epoch)
+        assert seen == ids([drawn.read_batch(range(8))])
+
+    packs = documents(tmp_path / "text", [1 + n % 7 for n in range(200)]).pack("tokens", 16)
+    held_out = tr.from_sequence(packs, name="packs").select(range(5))
+    for loader in (tr.RecordLoader(tr.IterableRecordDataset(held_out)), DataLoader(held_out)):
+        assert plain(list(loader)) == plain(list(loader))

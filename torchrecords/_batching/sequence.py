@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,9 @@ from .steps import Apply, SampleStep
 from .tensors import owned
 
 _AT_ONCE = 64  # Few enough that Ctrl-C is soon obeyed, and enough for a source's batched reads.
+
+# Set while a sample is being taken, for any dataset of ours that the user's own reads from.
+epoch_of_taker: ContextVar[int | None] = ContextVar("epoch_of_taker", default=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +36,15 @@ class Take(SampleStep):
     def prepared(self, rows: Pending) -> Apply:
         layout, numbers = self.layout_after({}), rows.keys.numbers.tolist()
         lock = self._locks.setdefault(os.getpid(), threading.RLock())
-        taken = self._each(numbers)
+        taken, epochs = self._each(numbers), rows.keys.epochs.tolist()
 
         def apply(_: Any, row: int) -> Any:
-            with lock:  # The copy too: a source may use one buffer for all its samples.
-                return carrying(owned(next(taken)), layout, rows.locator(row))
+            outer = epoch_of_taker.set(epochs[row])
+            try:
+                with lock:  # The copy too: a source may use one buffer for all its samples.
+                    return carrying(owned(next(taken)), layout, rows.locator(row))
+            finally:
+                epoch_of_taker.reset(outer)
 
         return apply
 

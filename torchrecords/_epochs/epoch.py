@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import ConcatDataset, Subset
 
+from .._batching.sequence import epoch_of_taker
 from .._trainers import accelerate, dataloader, transformers
 from .._views.protocol import View, descendants
 from . import passes
@@ -102,8 +103,12 @@ class Epoch(passes.Loaded):
         if not self._varies:
             return Reading(self.standing)
         is_part = bool(current and current.is_part) or dataloader.is_read_through_subset()
-        if current is None or self.named is not None:
+        takers = epoch_of_taker.get()
+        is_part |= takers is not None  # A part of that from_sequence may be held out.
+        if self.named is not None:
             return Reading(self.standing, is_part)
+        if current is None:
+            return Reading(self.standing if takers is None else takers, is_part)
         if current.has_lost_count:
             raise ValueError(
                 "This StatefulDataLoader resumes a dataset that differs in each epoch, but a "
