@@ -7,7 +7,7 @@ from .._containers.base import skips_damage
 from .._containers.parquet import ParquetContainer
 from .._containers.parquet.container import require_pyarrow
 from .._schemas.paths import is_under, name_of
-from .._schemas.spec import Feature
+from .._schemas.spec import Feature, require_feature
 from .._storage import Files, Path, StorageOptions, StorageSettings
 from .stored import SourceDataset, Transform
 
@@ -79,12 +79,7 @@ def _stored_keys(features: Columns) -> dict[str, str] | None:
             raise TypeError(f"A list of features holds the names of columns, got {features!r}.")
         return {name: name for name in features}
     for name, feature in features.items():
-        if not isinstance(name, str) or not isinstance(feature, Feature):
-            raise TypeError(
-                f"Features map names to torchrecords.Feature, got {name!r}: {feature!r}."
-            )
-        if feature.pad is not None and None not in feature.shape:
-            raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
+        require_feature(name, feature)
     return {name: name if f.key is None else f.key for name, f in features.items()}
 
 

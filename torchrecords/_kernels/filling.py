@@ -8,7 +8,6 @@ from .arrays import Ints
 
 FULL = 1 << 24  # A full pack, on the scale on which limits are compared.
 CANDIDATES = 1024  # The waiting records that a pack chooses its next one from.
-MOST_BOOST = 511
 
 
 def fill_packs(

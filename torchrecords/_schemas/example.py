@@ -25,7 +25,7 @@ from .dtypes import KIND_NAMES, convert, from_bytes
 from .explain import MissingError, advising, explained
 from .serialized import deserialize
 from .shapes import column_of, wildcards
-from .spec import Feature, Layout
+from .spec import Feature, Layout, require_feature
 from .survey import key_bytes
 
 _STORED = {BYTES_LIST: "<i8", FLOAT_LIST: "<f4", INT64_LIST: "<i8"}
@@ -57,17 +57,12 @@ class ExampleDecoder(Decoder):
         self._wanted = tuple(wanted)
 
     def _check(self, section: int, name: str, feature: Feature) -> None:
-        if not isinstance(name, str) or not isinstance(feature, Feature):
-            raise TypeError(
-                f"Features map names to torchrecords.Feature, got {name!r}: {feature!r}."
-            )
+        require_feature(name, feature, is_step=section != CONTEXT)
         if name in self._layouts:
             raise ValueError(
                 f"{name!r} is in both features and sequence_features. Rename one, and give its "
                 "stored name as key=."
             )
-        if feature.pad is not None and section == CONTEXT and None not in feature.shape:
-            raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
 
     def __repr__(self) -> str:
         return f"features={list(self._layouts)}"

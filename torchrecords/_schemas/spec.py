@@ -75,6 +75,14 @@ class Feature:
         return f"Feature({', '.join(parts)})"
 
 
+def require_feature(name: object, feature: object, is_step: bool = False) -> None:
+    """Checks one entry of `features`. The step of a feature list may be padded at any shape."""
+    if not isinstance(name, str) or not isinstance(feature, Feature):
+        raise TypeError(f"Features map names to torchrecords.Feature, got {name!r}: {feature!r}.")
+    if feature.pad is not None and not is_step and None not in feature.shape:
+        raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
+
+
 class Layout:
     """What follows from a Feature for decoding it."""
 

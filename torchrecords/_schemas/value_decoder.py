@@ -9,7 +9,7 @@ from .._errors import FeatureError, RowError
 from .decoder import Decoder, Path
 from .json_paths import shown
 from .paths import is_under
-from .spec import Feature, Layout
+from .spec import Feature, Layout, require_feature
 from .value_survey import ValueSurvey
 
 
@@ -28,12 +28,7 @@ class ValueDecoder(Decoder):
         irregular: Mapping[str, str] = {},
     ) -> None:
         for name, feature in features.items():
-            if not isinstance(name, str) or not isinstance(feature, Feature):
-                raise TypeError(
-                    f"Features map names to torchrecords.Feature, got {name!r}: {feature!r}."
-                )
-            if feature.pad is not None and None not in feature.shape:
-                raise ValueError(f"{name!r} has pad= but a fixed shape. Start its shape with None.")
+            require_feature(name, feature)
             self._check(name, feature)
         self._layouts = {name: Layout(feature) for name, feature in features.items()}
         self._keys = {name: name if f.key is None else f.key for name, f in features.items()}

@@ -1,2 +1,0 @@
-from .listing.trees import LocalTree as LocalTree
-from .listing.trees import RemoteTree as RemoteTree
