@@ -2,6 +2,7 @@ import gzip
 import json
 import pickle
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -161,11 +162,12 @@ def test_a_map_runs_once_for_each_sample_on_several_threads(tmp_path, monkeypatc
 
     def meet(sample):
         seen.append(int(sample["id"]))
-        both.wait()
+        if sample["id"]:  # The first runs alone, to show whether the map draws random numbers.
+            both.wait()
         return sample
 
-    saved = numbered(tmp_path / "source", 2).map(meet).save(tmp_path / "saved")
-    assert (ids(everything(saved)), sorted(seen)) == ([0, 1], [0, 1])
+    saved = numbered(tmp_path / "source", 3).map(meet).save(tmp_path / "saved")
+    assert (ids(everything(saved)), sorted(seen)) == ([0, 1, 2], [0, 1, 2])
 
 
 def test_a_terminal_shows_progress(tmp_path, capsys, monkeypatch):
@@ -196,3 +198,14 @@ def test_a_store_gets_shards_indexes_and_lengths(bucket, tmp_path, scans, monkey
     assert (reopened.column("tokens", lengths=True).tolist(), scans) == ([3, 1, 2], [])
     assert not [request for request in bucket.requests if "Range" in request]
     assert not [name for name in bucket.names() if name.endswith((".data", ".lengths", ".tmp"))]
+
+
+def test_a_map_that_draws_from_a_global_generator_draws_in_the_samples_order(tmp_path):
+    def draw(sample):
+        time.sleep(0.001 * (int(sample["id"]) % 3))
+        return {"id": torch.randint(10**9, ())}
+
+    torch.manual_seed(0)
+    saved = numbered(tmp_path / "from", 40).map(draw).save(tmp_path / "to")
+    torch.manual_seed(0)
+    assert ids(everything(saved)) == [int(torch.randint(10**9, ())) for _ in range(40)]

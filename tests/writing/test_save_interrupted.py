@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 import torchrecords as tr
-from tests.support import everything, ids, numbered
+from tests.support import documents, everything, ids, numbered, open_documents, plain
 from torchrecords import _platform
 from torchrecords._writing import ranks
 
@@ -63,6 +63,30 @@ def test_resume_after_the_end_writes_only_what_is_no_longer_there(source, tmp_pa
     assert stamps(save(stamped(source, 3), tmp_path / "to", resume=True)) == [1, 1, 3, 3, 1, 1]
     other = numbered(tmp_path / "other", 6, start=6)
     assert ids(everything(save(other, tmp_path / "to", resume=True))) == list(range(6, 12))
+
+
+def draw(sample, rng):
+    return {"id": int(rng.integers(10**9))}
+
+
+CHANGES = {
+    "features": lambda path, n: tr.TFRecordDataset(path, {"id": tr.Feature("int64", (1,) * n)}),
+    "transform": lambda path, n: open_documents(path, transform=(None, lambda _: {"id": 7})[n]),
+    "a map": lambda path, n: (own := open_documents(path), own.map(lambda _: {"id": 7}))[n],
+    "seed": lambda path, n: open_documents(path).map(draw, seed=n),
+    "pad": lambda path, n: open_documents(path).pack("tokens", 20, pad=n),
+    "offsets": lambda path, n: open_documents(path).spans("tokens", [0, n], pad=True),
+    "source_key": lambda path, n: tr.MixedDataset([open_documents(path)], [1], source_key="ab"[n]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_resume_starts_again_after_a_change_to_the_samples_values(change, tmp_path):
+    documents(tmp_path / "source", [3, 5])
+    before, after = (CHANGES[change](tmp_path / "source", n) for n in range(2))
+    save(before, tmp_path / "to")
+    saved = save(after, tmp_path / "to", resume=True)
+    assert plain(everything(saved)) == plain(everything(after)) != plain(everything(before))
 
 
 def in_forks(*jobs):

@@ -29,6 +29,9 @@ class Labelled(View):
         labels = np.full(len(rows), self._number)
         return Columns({**rows.column, self._key: labels}, rows.view, rows.keys)
 
+    def value_arguments(self) -> object:
+        return self._key
+
     def column(self, query: Query) -> Lookup:
         if query.name != self._key:
             return self.children[0].column(query)

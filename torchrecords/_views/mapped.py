@@ -32,6 +32,9 @@ class Transformed(View):
     def keeps_to_one_thread(self) -> bool:  # type: ignore[override]
         return self._current() is not None
 
+    def value_arguments(self) -> object:
+        return self._current() is not None
+
     def obstacle_to_cutting(self) -> str | None:
         return None if self._current() is None else self.name
 
@@ -72,6 +75,9 @@ class Mapped(View):
                 for stored in stored_views(self):
                     stored.require_held()
         return lookups
+
+    def value_arguments(self) -> object:
+        return self.seed
 
     def obstacle_to_cutting(self) -> str | None:
         return "a seeded map" if self.varies else None
@@ -121,21 +127,12 @@ def has_map(view: View) -> bool:
     return any(inner.runs_code for inner in descendants(view))
 
 
-def maps_while_reading(view: View) -> bool:
-    """Whether `build` calls the user's code, as it does beneath a view that packs or cuts."""
-    return any(map(has_map, _beneath_cuts(view)))
-
-
 def needs_no_threads(view: View) -> bool:
     """Whether `build` calls code that has to run on the thread that iterates."""
-    return any(map(runs_in_order, _beneath_cuts(view)))
+    cuts = (inner for inner in descendants(view) if not inner.is_one_to_one)
+    return any(runs_in_order(child) for cut in cuts for child in cut.children)
 
 
 def has_work_for_threads(view: View) -> bool:
     """Whether making a batch from its rows takes much longer than reading them did."""
     return has_map(view) or any(stored.defers for stored in stored_views(view))
-
-
-def _beneath_cuts(view: View) -> list[View]:
-    cuts = (inner for inner in descendants(view) if not inner.is_one_to_one)
-    return [child for inner in cuts for child in inner.children]

@@ -74,6 +74,9 @@ class Packed(Grouped):
         own = {"length": lengths if len(lengths) > 1 else lengths[0], "split": self._split}
         return {**super().settings(epoch), **own, "max_records": self._max_records}
 
+    def value_arguments(self) -> object:
+        return self._sides, self._pads
+
     def cost(self) -> Cost:
         cost = super().cost()
         return cost._replace(growth=self._growth) if self._reuses else cost

@@ -117,6 +117,10 @@ class View(ABC):
         """Its own arguments as a little JSON, by which a refused state says what differs."""
         return {"view": self.name}
 
+    def value_arguments(self) -> object:
+        """Its own arguments that change the samples' values, and that `identity` leaves out."""
+        return None
+
     @made_once
     def seeds(self) -> frozenset[int]:
         """Those of all the seeded maps in it."""

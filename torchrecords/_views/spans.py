@@ -90,6 +90,9 @@ class Spans(Renumbering):
         steps = {"first step": self._first_step, "last offset": self._after, "hop": self._hop}
         return {"view": self.name, **steps, "lengths": self._digest}
 
+    def value_arguments(self) -> object:
+        return self._keys, self._offsets, self._pad
+
     def edges(self) -> Ints | None:
         """A large record is a unit too: a block that ends inside it has it read twice."""
         child = self.children[0]

@@ -41,6 +41,11 @@ class Stored(Renumbering):
     def settings(self, epoch: int) -> Settings:
         return {"view": self.name, "records": len(self), "files": digest(self, 0)}
 
+    def value_arguments(self) -> object:
+        features = leaves(self.decoder(Records.of([])))
+        recipe = self.decoder.recipe
+        return [(path, recipe(path), getattr(own, "pad", None)) for path, own in features]
+
     def edges(self) -> Ints | None:
         return self.source.edges()
 

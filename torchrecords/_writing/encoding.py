@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _platform
+from .._batching.generators import global_states
 from .._batching.rows import LEFT_OUT, decoded, each_sample
 from .._errors import RowError
 from .._schemas.decoder import Path
 from .._storage import in_background
 from .._views.keys import Keys
-from .._views.mapped import runs_in_order
+from .._views.mapped import has_map, runs_in_order
 from .._views.protocol import View
 from .._views.walk import build
 from .draft import framed
@@ -46,6 +47,12 @@ def pieces_of(view: View, epoch: int, shards: Sequence[range]) -> Iterator[Piece
         for shard in shards
         for start in range(0, max(1, len(shard)), size)
     )
+    if has_map(view) and (first := next(jobs, None)):
+        before = global_states()
+        piece = first()
+        if global_states() != before:  # On threads, a seed would not repeat the map's draws.
+            threads = 1
+        yield piece
     if threads == 1:
         yield from (job() for job in jobs)
         return

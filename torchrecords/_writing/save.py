@@ -31,7 +31,7 @@ from .._storage import (
     run_all,
 )
 from .._views.keys import Keys
-from .._views.protocol import View
+from .._views.protocol import View, descendants
 from .._views.stored import Stored, stored_views
 from .._views.walk import places
 from .draft import compression_for
@@ -100,6 +100,7 @@ class _Save:
         view, count, ranks = self._view, len(self._shards), Ranks(self._workspace)
         words = (
             view.identity(self._epoch),
+            [(inner.name, inner.value_arguments()) for inner in descendants(view)],
             self._epoch,
             len(view),
             len(self._shards[0]),
