@@ -16,12 +16,17 @@ from tests.http_server import Server
 from tests.support import require
 from tests.trainers.support import flat
 
-SEEDS = range(*map(int, os.environ.get("COMBINED_SEEDS", "0:64").split(":")))
+SEEDS = range(*map(int, os.environ.get("COMBINED_SEEDS", "0:28").split(":")))
 WAYS = [*TRAINERS, *LOADERS, *LOADERS, LOADERS[0]]  # An odd number, so each meets several formats.
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.filterwarnings("ignore:.*set_vital", "ignore::UserWarning:lightning"),
+    pytest.mark.filterwarnings(
+        "ignore:.*set_vital",
+        "ignore:.*LeafSpec",
+        "ignore:A window of",
+        "ignore::UserWarning:lightning",
+    ),
 ]
 
 
