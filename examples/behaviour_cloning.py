@@ -88,7 +88,7 @@ class Policy(nn.Module):
 def train(folder, stop_after):
     robots, means, deviations = zip(*(open_robot(folder / name) for name in ROBOTS), strict=True)
     means, deviations = torch.stack(means), torch.stack(deviations)
-    mixture = tr.MixedDataset(robots, [3, 1], length=DRAWS, advance=True, source_key="robot")
+    mixture = tr.MixedDataset(robots, [3, 1], length=DRAWS, source_key="robot")
     loader = tr.RecordLoader(tr.IterableRecordDataset(mixture, BATCH, shuffle=True))
 
     torch.manual_seed(0)

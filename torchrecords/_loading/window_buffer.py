@@ -197,7 +197,7 @@ class _Columns:
             columns = [piece.column for piece in pieces if isinstance(piece, Parsed)]
             if are_alike(columns):
                 return concatenate(columns)
-            return Joined.end_to_end(pieces).columns((), others=True)  # Which names the misfit.
+            return Joined.end_to_end(pieces).columns(view.names, True)  # Or names the misfit.
 
         self.loads = [pool.submit(join)]
 
