@@ -12,12 +12,16 @@ from torchrecords import _kernels
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["NO_GCE_CHECK"] = "true"
+# Idle OpenMP threads spin, which starves the processes that tests run side by side.
+os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 if sys.platform != "win32":
     os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n[:2] == "lo")
 
 
 def pytest_configure(config):
+    if config.getoption("dist", None) == "load":
+        config.option.dist = "loadfile"  # So that no costly fixture is made in each of the workers.
     if sys.platform != "win32":
         multiprocessing.set_start_method("fork", force=True)  # Tests of the others name them.
     config.addinivalue_line("filterwarnings", "ignore:This DataLoader will create")

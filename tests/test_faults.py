@@ -71,7 +71,9 @@ def test_a_full_disk_is_an_error_that_leaves_nothing_behind(tmp_path, small_disk
     result = script(f"{limit}source, disk = sys.argv[1:]\n{action}", source, disk, check=False)
     assert result.stderr.splitlines()[-1].startswith(("OSError: [Errno 28]", "OSError: [Errno 27]"))
     assert str(disk) in result.stderr.splitlines()[-1]
-    assert (list(disk.iterdir()), earlier.read_bytes()) == ([earlier], framed(b"old"))
+    # What the cache has stored so far is sound, and stays.
+    files = [path for path in disk.rglob("*") if path.is_file() and "blocks" not in path.parts]
+    assert (files, earlier.read_bytes()) == ([earlier], framed(b"old"))
 
 
 def test_eight_processes_build_one_index(tmp_path):

@@ -96,7 +96,8 @@ def test_a_manifest_written_in_a_store_knows_each_etag(bucket):
     bucket.put("b", framed(*PAYLOADS[:20], PAYLOADS[21], PAYLOADS[20], *PAYLOADS[22:]))
     dataset = tr.TFRecordDataset(f"{bucket.url}/all", storage_options=bucket.options)
     bucket.reset()
-    assert (dataset[20], len(bucket.requests)) == (PAYLOADS[20], 1)
+    assert dataset[20] == PAYLOADS[20]
+    assert len(bucket.requests) == 1, bucket.requests
     with pytest.raises(tr.StaleIndexError, match=r"/b: .*manifest"):
         dataset[60]
 

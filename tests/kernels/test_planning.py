@@ -1,11 +1,11 @@
-"""The kernels that plan packs and search, against their twins."""
+"""The kernels that plan packs, against their twins."""
 
 import numpy as np
 import pytest
 
 from tests.support import needs_native
 from torchrecords import _kernels as native
-from torchrecords._kernels import packing, search
+from torchrecords._kernels import packing
 
 pytestmark = needs_native
 
@@ -56,16 +56,3 @@ def test_lengths_and_edges_out_of_range_never_touch_other_memory(lengths, edges)
         assert native.arrange_groups(*arguments, 8, packing.WHOLE, np.zeros(1, np.int64)) == 0
     except ValueError as error:
         assert str(error)
-
-
-@pytest.mark.parametrize("kernels", [native, search])
-@pytest.mark.parametrize("size", [1, 2, 3, 64, 1000])
-def test_search_finds_the_last_edge_that_is_not_above(kernels, size):
-    rng = np.random.default_rng(size)
-    edges, wanted = (
-        np.sort(np.r_[0, rng.integers(size, size=size - 1)]),
-        rng.integers(size + 3, size=77),
-    )
-    found = np.empty_like(wanted)
-    kernels.search_sorted(edges, wanted, found)
-    assert found.tolist() == [np.flatnonzero(edges <= value)[-1] for value in wanted]

@@ -76,7 +76,7 @@ def test_a_thousand_similar_keys_in_any_order_are_told_apart():
 @pytest.mark.parametrize("kernels", [native, ranges])
 @pytest.mark.parametrize("count", [0, 1, 40, 3000])  # The largest goes through io_uring.
 @pytest.mark.parametrize("cached", [True, False])
-@pytest.mark.parametrize("mapped", ["none", "one", "both", "always"])
+@pytest.mark.parametrize("mapped", ["none", "one", "both"])
 def test_ranges_land_at_their_targets(kernels, count, cached, mapped, tmp_path):
     rng = np.random.default_rng(count)
     sources = [rng.bytes(50_000), rng.bytes(50_000)]
@@ -97,7 +97,7 @@ def test_ranges_land_at_their_targets(kernels, count, cached, mapped, tmp_path):
     read, copied = np.zeros((2, sizes.sum()), np.uint8)
     first, second = (native.Mapping(descriptor, size) for descriptor, size, _ in files)
     mappings = {"none": (), "one": (None, second)}.get(mapped, (first, second))
-    arguments = np.array(files), which, starts, sizes, targets, read, mappings, mapped == "always"
+    arguments = np.array(files), which, starts, sizes, targets, read, mappings
     assert kernels.read_ranges(*arguments) == (-1, 0)
     kernels.copy_ranges(sources, which, starts, sizes, targets, copied)
     assert read.tobytes() == copied.tobytes() == b"".join(expected[i] for i in order)

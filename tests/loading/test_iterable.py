@@ -22,7 +22,7 @@ from tests.support import (
     source_of,
     write,
 )
-from torchrecords._loading import iterable
+from torchrecords._loading import iteration
 
 MIB = 1 << 20
 
@@ -107,9 +107,8 @@ def test_variable_lengths_survive_being_cut_into_batches(tmp_path, shuffle, kern
     for batch in tr.IterableRecordDataset(dataset, 7, shuffle=shuffle, window_bytes=500):
         assert plain(batch["s"]) == [[[n] * (n % 3)] * (n % 4) for n in batch["id"].tolist()]
     samples = tr.IterableRecordDataset(dataset, shuffle=shuffle)
-    assert plain(next(iter(DataLoader(samples, 5)))) == plain(
-        dataset.read_batch(samples.indices()[:5])
-    )
+    batch = next(iter(DataLoader(samples, 5)))
+    assert plain(batch) == plain(dataset.read_batch(batch["id"]))
 
 
 def test_seed_and_epoch_both_choose_the_order(tmp_path):
@@ -214,7 +213,7 @@ def test_two_ranks_of_two_workers_inflate_little_twice(sorted_by_label, window_b
     inflated = records = 0
     for rank, worker in itertools.product(range(2), range(2)):
         info = type("WorkerInfo", (), {"id": worker, "num_workers": 2})
-        monkeypatch.setattr(iterable, "get_worker_info", lambda info=info: info)
+        monkeypatch.setattr(iteration, "get_worker_info", lambda info=info: info)
         dataset = sorted_by_label()
         options = {"window_bytes": window_bytes, "rank": rank, "world_size": 2}
         records += sum(map(len, tr.IterableRecordDataset(dataset, 100, shuffle=True, **options)))

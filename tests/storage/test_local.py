@@ -78,9 +78,8 @@ def test_truncating_a_mapped_file_is_an_error_until_it_is_restored(tmp_path, mma
     )
     numbers = [*SCATTERED, len(PAYLOADS) - 1]
     expected = [framed(PAYLOADS[number]) for number in numbers]
-    for _ in range(4):
-        assert dataset.read_batch(numbers) == expected
-    assert is_mapped(path)
+    assert dataset.read_batch(numbers) == expected
+    assert is_mapped(path) == mmap
     os.truncate(path, left)
     with pytest.raises(tr.StaleIndexError, match="changed after it was opened"):
         dataset.read_batch(numbers)

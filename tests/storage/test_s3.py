@@ -70,7 +70,7 @@ def test_readers_whole_files_and_the_cache(folder, options, s3, tmp_path):
         s3.cat_file(first),
     ]
     assert (
-        tr.FixedLengthRecordReader(first, 1, storage_options=options).read()[1]
+        tr.FixedLengthRecordReader(first, 1, header_bytes=0, storage_options=options).read()[1]
         == s3.cat_file(first)[:1]
     )
     dataset = open_numbered(folder, storage_options=options, cache_dir=tmp_path / "copies")

@@ -129,7 +129,7 @@ class Opener:
         if index:
             opening.sections, opening.mapped = index.sections, list(index.files)
         if not index or not index.summary.compression:
-            opening.known_head = file.head
+            opening.known_head = file.head_at_hand
         if self.container.paired_suffix:
             pair = _open_companion(companion_of(type(self.container), file.location), file.name)
             opening.companion_name, opening.open_companion = pair.name, partial(_mapped, pair)
@@ -158,7 +158,7 @@ class Opener:
         if slot and not index:
             scan = partial(scan_file, file, self.container, compression, report=report)
             index = slot.build(scan, slot.chosen)
-        plain, head = plain_bytes(file, index, meter), file.head
+        plain, head = plain_bytes(file, index, meter), file.head_at_hand
         plain = ready_to_read(file, plain, self.settings, needs_plain_copy(compression), report)
         file.head = head
         return self.shard(file, index, report, plain)

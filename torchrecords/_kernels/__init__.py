@@ -21,7 +21,6 @@ from .packing import arrange_groups, plan_groups
 from .permutation import mix_in_place, permute_in_place, shuffle_in_place
 from .ranges import copy_ranges, read_ranges, split_bytes
 from .resize import resize_pixels
-from .search import search_sorted
 from .tar import walk_members
 
 __all__ = [
@@ -44,7 +43,6 @@ __all__ = [
     "read_varints",
     "resize_pixels",
     "seal_frames",
-    "search_sorted",
     "shuffle_in_place",
     "split_bytes",
     "unwrap_chunks",

@@ -11,7 +11,6 @@ from .._platform import read_into
 from .arrays import Buffer, Bytes, Ints, view_of
 from .mapping import Mapping
 
-MANY_READS = 32
 RESTAMPED = -1
 
 
@@ -23,15 +22,13 @@ def read_ranges(
     targets: Ints,
     out: Bytes,
     mappings: tuple[Mapping | None, ...] = (),
-    always_mapped: bool = False,
 ) -> tuple[int, int]:
     """Fill `out` from open files, given as rows of (descriptor, size, modification time in ns).
 
     Returns (-1, 0), or the first file that failed and why: an errno, 0 if it was short, or
     RESTAMPED if everything was read but its size or time is now another.
 
-    The files' `mappings` change only the speed. The C version reads from them always, or else where
-    there are MANY_READS small ones of bytes that are in the page cache.
+    The files' `mappings` change only the speed. The C version reads from them.
     """
     source, descriptors = -1, files[:, 0].tolist()
     try:

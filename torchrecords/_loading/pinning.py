@@ -20,5 +20,8 @@ class _Given(IterableDataset[Any], Uncounted):
 
 def pinned(batches: Iterator[Any], like: DataLoader[Any]) -> Iterator[Any]:
     """A DataLoader is torch's only public way to pin a batch of any shape."""
-    options = {"pin_memory_device": like.pin_memory_device, "generator": torch.Generator()}
+    options: dict[str, Any] = {
+        "pin_memory_device": like.pin_memory_device,
+        "generator": torch.Generator(),
+    }
     return iter(DataLoader(_Given(batches), None, collate_fn=as_it_is, pin_memory=True, **options))

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from .._containers.records import Records
-from .._kernels import search_sorted
 from .._kernels.arrays import Buffer, Ints, offsets_of
 from .._schemas.columns import concatenate
 from .._timing import PARSING, PLANNING, result_of, stage
 from .._views.alike import Alike
 from .._views.keys import Keys
-from .._views.reused import Parsed, Reused
+from .._views.reused import Parsed
 from .._views.rows import Joined, Rows, are_alike
 from .._views.stored import Stored, is_stored
 from .._views.walk import Loadable, build
@@ -45,7 +45,9 @@ class WindowBuffer:
             else:
                 self._held[view] = _Columns(view, numbers, parts, pool)
         self._runs = {view: _Runs(numbers) for view, numbers in contents.numbers.items()}
-        self._loads = [load for held in self._held.values() for load in held.loads]
+        self._loads: list[Future[Any]] = [
+            load for held in self._held.values() for load in held.loads
+        ]
         self._slab = slab
         self._in_order: Future[Ints | None] | None = None
         if alike:
@@ -94,8 +96,7 @@ class _Runs:
         self._shifts = rows - self._firsts
 
     def rows_of(self, numbers: Ints) -> Ints:
-        runs = np.empty(len(numbers), np.int64)
-        search_sorted(self._firsts, np.ascontiguousarray(numbers), runs)
+        runs = np.searchsorted(self._firsts, numbers, "right") - 1
         rows: Ints = numbers + self._shifts.take(runs)
         return rows
 
@@ -182,7 +183,7 @@ class _Decoded:
 
 
 class _Columns:
-    def __init__(self, view: Reused, numbers: Ints, parts: list[slice], pool: Pool) -> None:
+    def __init__(self, view: Loadable, numbers: Ints, parts: list[slice], pool: Pool) -> None:
         self._view = view
 
         def parse(part: slice) -> Rows:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import search_sorted
 from .._kernels.arrays import Array, Bytes, Ints, Words, distinct, narrowed, offsets_of, runs_of
 from .permutation import make_key, permute
 
@@ -171,8 +170,7 @@ class Bitmap(Choice):
         return int(self._before[-1])
 
     def at(self, positions: Ints) -> Ints:
-        which = np.empty(len(positions), np.int64)
-        search_sorted(self._before, np.ascontiguousarray(positions), which)
+        which = np.searchsorted(self._before, positions, "right") - 1
         words, rank = self._words[which], (positions - self._before[which]).view(np.uint64)
         counts = _running_counts(words)
         # All eight counts are compared with the rank at once: a top bit survives where it is more.

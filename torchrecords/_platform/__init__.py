@@ -31,7 +31,6 @@ unlock = _system.unlock
 
 # Limits
 descriptor_limit = _system.descriptor_limit
-address_space_is_limited = _system.address_space_is_limited
 physical_memory = _system.physical_memory
 usable_cores = _system.usable_cores
 cpu_quota = _system.cpu_quota

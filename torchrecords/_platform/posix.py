@@ -106,10 +106,6 @@ def descriptor_limit() -> int:
     return sys.maxsize if allowed < 0 else allowed
 
 
-def address_space_is_limited() -> bool:
-    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
-
-
 def physical_memory() -> int:
     """The machine's memory in bytes."""
     return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE

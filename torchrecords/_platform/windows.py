@@ -244,10 +244,6 @@ def descriptor_limit() -> int:
     return 8192  # The C runtime's, which cannot be changed.
 
 
-def address_space_is_limited() -> bool:
-    return False
-
-
 def physical_memory() -> int:
     memory = _Memory(size=ctypes.sizeof(_Memory))
     if not _GetMemory(memory):

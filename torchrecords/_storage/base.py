@@ -107,6 +107,12 @@ class StoredFile(Storage):
     version: str  # Changes whenever this copy of the file does.
     head: bytes  # Its first bytes, kept only until their format is known.
 
+    @property
+    def head_at_hand(self) -> bytes:
+        """Its `head`, or nothing if that would take a request."""
+        head: bytes = vars(self).get("head", b"")
+        return head
+
     def _sample(self, read: Reader) -> tuple[bytes, str]:
         """The head and the fingerprint."""
         offsets = 0, max(SAMPLE_BYTES, self.size - SAMPLE_BYTES)

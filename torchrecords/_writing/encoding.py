@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Piece(NamedTuple):
     lengths: dict[Path, list[int]]  # Of each value that has one axis.
 
 
-def pieces_of(view: View, epoch: int, shards: Sequence[range]) -> Iterator[Piece]:
+def pieces_of(view: View, epoch: int, shards: Sequence[range]) -> Generator[Piece, None, None]:
     """No piece spans two shards. Closing the iterator stops the threads at their next sample."""
     threads = 1 if runs_in_order(view) else _thread_count()
     by_bytes = int(_PIECE_BYTES / max(1, view.cost().sample_bytes))

@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from .._catalog.sidecars import sidecar_location
 from .._containers.tfrecord import INDEX_KIND
@@ -28,7 +28,8 @@ _SHARD_ENDING = r"-\d{5,6}-of-\d{5,6}"
 _SIDECAR_ENDING = r"(\.checked|\.inflate)?\.index|\.[0-9a-f]{16}\.column"
 
 
-class Finished(NamedTuple):
+@dataclass(frozen=True)
+class Finished:
     """A file under a hidden name. A part that has its own name already is None."""
 
     data: Location | None

@@ -57,7 +57,6 @@ typedef struct {
     const OpenFile *table;
     const Region *const *regions; /* NULL for a file that is not mapped */
     size_t count;
-    bool always_mapped;
 } OpenFiles;
 
 #define RESTAMPED (-1)
@@ -103,11 +102,6 @@ bool fits_shuffle(uint64_t value, uint64_t size, uint64_t period);
 void shuffle_in_place(uint64_t *values, size_t count, Strided sizes, Strided keys, Strided periods,
                       Strided depths);
 void mix_in_place(uint64_t *values, const uint64_t *sizes, const uint64_t *keys, size_t groups);
-
-/* search.c */
-
-void search_sorted(const int64_t *edges, size_t size, const int64_t *values, size_t count,
-                   int64_t *out);
 
 /* packing.c. Unless records are split, no length may be above the capacity. `scratch` has room for
  * twice the records of the largest group. */

@@ -13,10 +13,10 @@ Region *region_of(PyObject *object) {
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    int descriptor, scattered = false;
+    int descriptor;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "in|p", &descriptor, &size, &scattered)) return NULL;
-    Region *region = map_region(descriptor, (size_t)size, scattered);
+    if (!PyArg_ParseTuple(args, "in", &descriptor, &size)) return NULL;
+    Region *region = map_region(descriptor, (size_t)size);
     if (!region) return PyErr_SetFromErrno(PyExc_OSError);
     Mapping *self = PyObject_New(Mapping, type);
     if (self)

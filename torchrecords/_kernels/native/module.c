@@ -13,7 +13,6 @@ extern PyMethodDef packing_functions[];
 extern PyMethodDef permutation_functions[];
 extern PyMethodDef ranges_functions[];
 extern PyMethodDef resize_functions[];
-extern PyMethodDef search_functions[];
 extern PyMethodDef tar_functions[];
 
 static PyMethodDef *const tables[] = {
@@ -29,7 +28,6 @@ static PyMethodDef *const tables[] = {
     permutation_functions,
     ranges_functions,
     resize_functions,
-    search_functions,
     tar_functions,
 };
 

@@ -5,9 +5,6 @@
 #include "kernels.h"
 
 #define WORTH_A_RING 512 /* reads: setting one up costs as much as a hundred of them */
-#define MANY_READS 32
-#define SMALL_READ (16 << 10) /* bytes: past this, the copy costs more than the system call */
-#define PROBES 8
 
 static bool read_exactly(Read read, int *error) {
     while (read.size > 0) {
@@ -50,48 +47,36 @@ static size_t merge(const OpenFile *files, Ranges ranges, uint8_t *out, Read *re
 
 /* Mappings */
 
-/* Whether a few of the reads find their first byte in the page cache. A mapping waits for each page
- * that is missing in turn, whereas the ring asks the disk for all of them at once. */
-static bool seem_cached(const Read *reads, size_t count) {
-    for (size_t probe = 0; probe < PROBES; probe++) {
-        Read read = reads[probe * count / PROBES];
-        if (!is_cached(read.descriptor, read.offset)) return false;
-    }
-    return true;
-}
-
 /* Where a read's bytes are mapped, or NULL. */
-static inline const uint8_t *mapped_at(const Region *const *regions, Read read, int64_t longest) {
+static inline const uint8_t *mapped_at(const Region *const *regions, Read read) {
     const Region *region = regions[read.source];
-    if (!region || read.size > longest) return NULL;
+    if (!region) return NULL;
     bool fits = (size_t)(read.offset + read.size) <= region_size(region);
     return fits ? region_start(region) + read.offset : NULL;
 }
 
-/* Does the reads of up to `longest` bytes whose files are mapped. Returns how many others are left,
- * at the front of `reads`. */
-static size_t read_mapped(const Region *const *regions, Read *reads, size_t count, int64_t longest) {
+/* Does the reads whose files are mapped. Returns how many others are left, at the front of `reads`. */
+static size_t read_mapped(const Region *const *regions, Read *reads, size_t count) {
     guard_regions();
     const uint8_t *from;
     for (size_t i = 0; i < count; i++) {
         size_t ahead = i + LOOK_AHEAD;
-        if (ahead < count && (from = mapped_at(regions, reads[ahead], longest)))
+        if (ahead < count && (from = mapped_at(regions, reads[ahead])))
             prefetch(from, reads[ahead].size);
-        if ((from = mapped_at(regions, reads[i], longest)) && reads[i].size)
+        if ((from = mapped_at(regions, reads[i])) && reads[i].size)
             memcpy(reads[i].into, from, (size_t)reads[i].size);
     }
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (!mapped_at(regions, reads[i], longest) || is_torn(regions[reads[i].source]))
+        if (!mapped_at(regions, reads[i]) || is_torn(regions[reads[i].source]))
             reads[left++] = reads[i];
     return left;
 }
 
-static bool are_worth_mapping(const Region *const *regions, const Read *reads, size_t count) {
-    size_t small = 0;
-    for (size_t i = 0; i < count && small < MANY_READS; i++)
-        if (mapped_at(regions, reads[i], SMALL_READ)) small++;
-    return small == MANY_READS && seem_cached(reads, count);
+static bool has_mapping(OpenFiles files) {
+    for (size_t i = 0; i < files.count; i++)
+        if (files.regions[i]) return true;
+    return false;
 }
 
 int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error) {
@@ -99,8 +84,7 @@ int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error) {
     *error = reads ? 0 : ENOMEM;
     if (!reads) return 0;
     size_t count = merge(files.table, ranges, out, reads);
-    if (files.always_mapped || are_worth_mapping(files.regions, reads, count))
-        count = read_mapped(files.regions, reads, count, files.always_mapped ? INT64_MAX : SMALL_READ);
+    if (has_mapping(files)) count = read_mapped(files.regions, reads, count);
     if (count >= WORTH_A_RING) read_cached(reads, count);
     int64_t failed = -1;
     for (size_t i = 0; i < count && failed < 0; i++)

@@ -13,9 +13,8 @@ static const Region **regions_in(PyObject *mappings, size_t count) {
 static PyObject *py_read_ranges(PyObject *module, PyObject *args) {
     Py_buffer views[6], *out = views + 4, *table = views + 5;
     PyObject *mappings = NULL, *result = NULL;
-    int always_mapped = false;
-    if (!PyArg_ParseTuple(args, "y*y*y*y*y*w*|O!p", table, views, views + 1, views + 2, views + 3, out,
-                          &PyTuple_Type, &mappings, &always_mapped))
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*w*|O!", table, views, views + 1, views + 2, views + 3, out,
+                          &PyTuple_Type, &mappings))
         return NULL;
     Ranges ranges;
     size_t count = (size_t)table->len / sizeof(OpenFile);
@@ -25,7 +24,7 @@ static PyObject *py_read_ranges(PyObject *module, PyObject *args) {
     } else if (!holds_ints(table, count * 3) || !check_gather(&ranges, views, NULL, count)) {
         misfit();
     } else {
-        OpenFiles files = {table->buf, regions, count, always_mapped};
+        OpenFiles files = {table->buf, regions, count};
         int64_t failed;
         int error;
         Py_BEGIN_ALLOW_THREADS

@@ -14,8 +14,6 @@
 int64_t read_at(int descriptor, uint8_t *into, size_t size, int64_t offset);
 /* The same numbers as Python's os.fstat gives. */
 bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns);
-/* Whether a byte is in the page cache. False where the system cannot tell. */
-bool is_cached(int descriptor, int64_t offset);
 
 /* Mappings that cannot kill the process. If a page of one cannot be read, because the file has
  * shrunk or its disk has gone, zeros take the place of the whole region and the reader runs on. */
@@ -23,7 +21,7 @@ bool is_cached(int descriptor, int64_t offset);
 typedef struct Region Region;
 
 /* Maps a file's first `size` bytes for reading. Returns NULL and sets errno if that fails. */
-Region *map_region(int descriptor, size_t size, bool scattered);
+Region *map_region(int descriptor, size_t size);
 void unmap_region(Region *region);
 /* Call before reading any region: others may have replaced the handler of its faults. */
 void guard_regions(void);

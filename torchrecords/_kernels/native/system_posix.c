@@ -9,7 +9,6 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
@@ -32,16 +31,6 @@ bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns) {
     return true;
 }
 
-bool is_cached(int descriptor, int64_t offset) {
-#ifdef RWF_NOWAIT
-    uint8_t byte;
-    struct iovec into = {&byte, 1};
-    return preadv2(descriptor, &into, 1, offset, RWF_NOWAIT) >= 0;
-#else
-    return false;
-#endif
-}
-
 /* Touching a mapped page that its file no longer has, or that cannot be read, raises SIGBUS. If the
  * page is in one of our regions, the handler marks the region as torn and puts zeros in its place.
  * Every other SIGBUS goes to the handler that was there. */
@@ -59,10 +48,9 @@ static Region regions[MOST_REGIONS];
 static atomic_size_t next_region;
 static struct sigaction displaced;
 
-Region *map_region(int descriptor, size_t size, bool scattered) {
+Region *map_region(int descriptor, size_t size) {
     uint8_t *start = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
     if (start == MAP_FAILED) return NULL;
-    if (scattered) madvise(start, size, MADV_RANDOM);
     for (size_t tries = 0; tries < MOST_REGIONS; tries++) {
         Region *region = &regions[next_region++ % MOST_REGIONS];
         uint8_t *vacant = NULL;

@@ -51,8 +51,6 @@ bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns) {
     return true;
 }
 
-bool is_cached(int descriptor, int64_t offset) { return false; }
-
 /* A mapped file cannot be truncated here, but its network share or its disk can go away. Touching a
  * page then raises an exception, which a vectored handler sees before any other code does. */
 
@@ -66,7 +64,7 @@ struct Region {
 static Region regions = {.previous = &regions, .next = &regions}; /* The head of a ring. */
 static SRWLOCK regions_lock = SRWLOCK_INIT;
 
-Region *map_region(int descriptor, size_t size, bool scattered) {
+Region *map_region(int descriptor, size_t size) {
     HANDLE section = CreateFileMappingW(handle_of(descriptor), NULL, PAGE_READONLY, 0, 0, NULL);
     uint8_t *start = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, size) : NULL;
     Region *region = start ? HeapAlloc(GetProcessHeap(), 0, sizeof *region) : NULL;

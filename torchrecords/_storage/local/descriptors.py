@@ -1,4 +1,4 @@
-"""Open files, within a share of the process's limits on descriptors and on memory.
+"""Open files, within a share of the process's limit on descriptors.
 
 There is no lock, which a fork could inherit held: each step here is atomic.
 """
@@ -14,12 +14,8 @@ from ... import _platform
 from ..._kernels import KERNELS, Mapping
 
 _PATIENCE = 100  # Waits of 10 ms, for other threads to close their files.
-_READS_BEFORE_MAPPING = 3  # A descriptor that is soon closed again would not repay a mapping.
-# Mapped pages count as resident, and each process needs page tables for them.
-_MOST_MAPPED_BYTES = _platform.physical_memory() // 16
 
 _open_numbers: set[int] = set()
-_mapped_bytes: dict[int, int] = {}  # By descriptor, of the mappings that nobody asked for.
 _kept: "deque[weakref.ref[Keeper]]" = deque()  # Oldest first.
 
 
@@ -29,22 +25,14 @@ class Descriptor:
     def __init__(self, path: str) -> None:
         self.number = _open_patiently(path)
         self.mapping: Mapping | None = None
-        self._scattered_reads = 0
         _open_numbers.add(self.number)
         weakref.finalize(self, _close, self.number).atexit = False
 
-    def map(self, size: int, scattered: bool = False) -> None:
+    def map(self, size: int) -> None:
         """Map the file if that can be done. It reads the same either way."""
         if KERNELS == "native":
             with suppress(OSError):
-                self.mapping = Mapping(self.number, size, scattered)
-
-    def note_scattered_read(self, size: int) -> None:
-        """Map a file of `size` bytes once that looks worthwhile, if there is room."""
-        self._scattered_reads += 1
-        if self._scattered_reads == _READS_BEFORE_MAPPING and size <= _room_to_map():
-            _mapped_bytes[self.number] = size
-            self.map(size, scattered=True)
+                self.mapping = Mapping(self.number, size)
 
 
 class Keeper:
@@ -72,12 +60,6 @@ def _is_near_the_limit(descriptor: Descriptor) -> bool:
     return descriptor.number >= _platform.descriptor_limit() * 7 // 8
 
 
-def _room_to_map() -> int:
-    if _platform.address_space_is_limited():
-        return 0
-    return _MOST_MAPPED_BYTES - sum(_mapped_bytes.copy().values())
-
-
 def _evict(down_to: int) -> None:
     with suppress(IndexError):  # Another thread may take the last one.
         while len(_kept) > down_to:
@@ -100,5 +82,4 @@ def _open_patiently(path: str) -> int:
 
 def _close(number: int) -> None:
     _open_numbers.discard(number)
-    _mapped_bytes.pop(number, None)
     os.close(number)

@@ -13,7 +13,7 @@ from ... import _platform
 from ..._errors import printable
 from ..._kernels import read_ranges
 from ..._kernels.arrays import Bytes, Ints
-from ..._kernels.ranges import MANY_READS, RESTAMPED
+from ..._kernels.ranges import RESTAMPED
 from ..base import SAMPLE_BYTES, Job, Ranges, StoredFile, fingerprint_of
 from ..errors import changed
 from ..location import Location
@@ -141,17 +141,14 @@ def _table_of(files: Sequence[LocalFile], held: list[Descriptor]) -> Ints:
 def _read_open(
     files: Sequence[LocalFile], held: list[Descriptor], ranges: Ranges, out: Bytes
 ) -> None:
-    asked, pairs = files[0].mapped, list(zip(files, held, strict=True))
-    if asked or len(ranges.which) >= MANY_READS:
-        for file, descriptor in pairs:
-            if descriptor.mapping is None and asked:
-                descriptor.map(file.size)
-            elif descriptor.mapping is None:
-                descriptor.note_scattered_read(file.size)
+    pairs = list(zip(files, held, strict=True))
+    for file, descriptor in pairs:
+        if file.mapped and descriptor.mapping is None:
+            descriptor.map(file.size)
     mappings = tuple([descriptor.mapping for descriptor in held])
     for _ in range(len(files) + 2):  # Each file may turn out to be merely touched, once.
         table = _table_of(files, held)
-        failed, error = read_ranges(table, *ranges, out, mappings, asked)
+        failed, error = read_ranges(table, *ranges, out, mappings)
         if failed < 0:
             return
         if error > 0:

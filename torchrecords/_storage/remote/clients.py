@@ -96,7 +96,8 @@ def _new_client(location: Location) -> Any:
 
     url, options = _as_arguments(location)
     filesystem, _ = url_to_fs(url, **options, skip_instance_cache=True)
-    if family_of(type(filesystem)) == "s3fs":
+    client: type = type(filesystem)
+    if family_of(client) == "s3fs":
         filesystem.retries = 1  # The class takes no argument for it.
         filesystem.connect()  # It takes long, which a request would count as a stall.
     return filesystem

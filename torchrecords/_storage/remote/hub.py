@@ -78,7 +78,7 @@ def _hash_of(large_file: Any, blob_id: str | None) -> str:
 
 def _download_request(filesystem: Any, path: str) -> tuple[str, dict[str, str]]:
     from huggingface_hub import hf_hub_url
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     place = filesystem.resolve_path(path)
     url = hf_hub_url(
