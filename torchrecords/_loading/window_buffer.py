@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._schemas.columns import concatenate
 from .._timing import PARSING, PLANNING, result_of, stage
 from .._views.alike import Alike
 from .._views.keys import Keys
-from .._views.reused import Parsed
+from .._views.reused import Parsed, Reused
 from .._views.rows import Joined, Rows, are_alike
 from .._views.stored import Stored, is_stored
 from .._views.walk import Loadable, build
@@ -43,7 +43,7 @@ class WindowBuffer:
             elif is_stored(view):
                 self._held[view] = _Raw(view, numbers, parts, slab, pool)
             else:
-                self._held[view] = _Columns(view, numbers, parts, pool)
+                self._held[view] = _Columns(cast(Reused, view), numbers, parts, pool)
         self._runs = {view: _Runs(numbers) for view, numbers in contents.numbers.items()}
         self._loads: list[Future[Any]] = [
             load for held in self._held.values() for load in held.loads
@@ -183,7 +183,7 @@ class _Decoded:
 
 
 class _Columns:
-    def __init__(self, view: Loadable, numbers: Ints, parts: list[slice], pool: Pool) -> None:
+    def __init__(self, view: Reused, numbers: Ints, parts: list[slice], pool: Pool) -> None:
         self._view = view
 
         def parse(part: slice) -> Rows:
