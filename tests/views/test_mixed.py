@@ -5,7 +5,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import torchrecords as tr
-from tests.support import ids, numbered
+from tests.support import documents, ids, numbered
 
 
 @pytest.fixture
@@ -91,3 +91,9 @@ def test_weights_that_cannot_work_are_refused(sources, weights):
 def test_an_empty_source_cannot_be_drawn_from(sources, tmp_path):
     with pytest.raises(ValueError, match="empty"):
         tr.MixedDataset([sources[0], numbered(tmp_path / "empty", 0)], [1, 1])
+
+
+def test_buckets_do_not_mix_with_single_samples(tmp_path):
+    stored = documents(tmp_path / "data", [2, 1, 4])
+    with pytest.raises(ValueError, match="bucket on all"):
+        tr.MixedDataset([stored.bucket("tokens", 4), stored], [1, 1])

@@ -192,3 +192,11 @@ def test_class_names_survive_views_where_the_datasets_agree(dataset, tmp_path):
         tr.MixedDataset([dataset, other], [1, 1]),
     ):
         assert joined.class_names == {"id": ["cat", "dog"]}
+
+
+def test_files_that_were_opened_twice_are_not_split_unless_their_parts_are_disjoint(tmp_path):
+    first, again, other = (numbered(tmp_path / name, 10) for name in "aab")
+    with pytest.raises(ValueError, match="repeats records"):
+        tr.concat([first, again]).split(0.5, 0.5)
+    for parts in ([first, other], [first.select(slice(5)), again.select(slice(5, None))]):
+        assert len(tr.concat(parts).split(0.5, 0.5)) == 2

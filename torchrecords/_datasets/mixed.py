@@ -45,6 +45,11 @@ class MixedDataset(RecordDataset):
             _source(dataset, name, number, source_key)
             for number, (name, dataset) in enumerate(self._datasets.items())
         ]
+        if len({view.yields_batches for view in views}) > 1:
+            raise ValueError(
+                "Some of these sources give buckets, which are whole batches, and others give "
+                "single samples. Call bucket on all of them, or on none."
+            )
         sizes = dict(zip(self._datasets, map(len, views), strict=True))
         self._recipe = Recipe(
             names=tuple(sizes),

@@ -1,10 +1,12 @@
 """What cannot be done to a view: cutting what varies, or splitting what holds some data twice."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from .._kernels.arrays import Array, distinct
 from .keys import Keys
-from .protocol import View, descendants
+from .protocol import View, descendants, digest
 
 _AT_ONCE = 1 << 20
 
@@ -27,7 +29,7 @@ def source_of_variation(view: View) -> str | None:
 def require_splittable(view: View, by: str | None) -> None:
     views = list(descendants(view))
     obstacle = next(filter(None, (inner.obstacle_to_splitting(by) for inner in views)), None)
-    is_tree = sum(len(inner.children) for inner in views) < len(views)
+    is_tree = sum(len(inner.children) for inner in views) < len(set(map(_data_of, views)))
     if not obstacle and by is None and not is_tree and _reaches_twice(view):
         obstacle = "a concat that repeats records"
     if obstacle:
@@ -38,9 +40,16 @@ def require_splittable(view: View, by: str | None) -> None:
         )
 
 
+def _data_of(view: View) -> Hashable:
+    """The same for two views of the same files, which the user may have opened twice."""
+    if view.source is None or not len(view):
+        return view
+    return digest(view, 0), view.place(Keys.of(np.arange(1))).path
+
+
 def _reaches_twice(top: View) -> bool:
     """Marks the samples that are reached in each view that reads, packs or cuts records."""
-    reached: dict[View, Array] = {}
+    reached: dict[Hashable, Array] = {}
 
     def visit_all(view: View) -> bool:
         firsts = range(0, len(view), _AT_ONCE)
@@ -49,13 +58,13 @@ def _reaches_twice(top: View) -> bool:
     def visit(view: View, keys: Keys) -> bool:
         if view.is_one_to_one:
             return any(visit(view.children[n], own) for n, own in view.route(keys).requests)
-        if view not in reached:
-            reached[view] = np.zeros(len(view), bool)
+        if (data := _data_of(view)) not in reached:
+            reached[data] = np.zeros(len(view), bool)
             if any(map(visit_all, view.children)):
                 return True
-        if reached[view][keys.numbers].any() or len(distinct(keys.numbers)) < len(keys):
+        if reached[data][keys.numbers].any() or len(distinct(keys.numbers)) < len(keys):
             return True
-        reached[view][keys.numbers] = True
+        reached[data][keys.numbers] = True
         return False
 
     return visit_all(top)
