@@ -58,7 +58,10 @@ def _folders_up_from(folder: str) -> Iterator[str]:
 
 
 def _who_may(path: str, others_bit: int) -> Audience:
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:  # On Windows, a file that is being replaced is gone for a moment.
+        return PRIVATE
     if not status.st_mode & others_bit << 3:
         return PRIVATE
     if status.st_mode & others_bit:
