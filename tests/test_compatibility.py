@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torchrecords as tr
-from tests.golden import order2, orders, programs, views
+from tests.golden import order2, orders, programs, scanned, views
 from tests.http_server import Server
 from tests.support import GOLDEN, ids, open_numbered, plain, require
 
@@ -32,6 +32,22 @@ def test_version_1_indexes_and_written_files_open_without_a_scan(v1, scans, kern
         tr.FixedLengthRecordDataset(v1 / "records.gz", 8, hop_bytes=1, footer_bytes=4)[-1]
         == b"bottles "
     )
+    assert scans == []
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("TarDataset", "tar"), ("JSONLinesDataset", "jsonl")])
+def test_version_1_indexes_of_tar_and_json_lines_open_without_a_scan(tmp_path, scans, name, suffix):
+    folder = shutil.copytree(scanned.FOLDER, tmp_path / "copy")
+    for index in (folder / ".torchrecords").iterdir():
+        index.touch()
+
+    def ids_in(file, **options):
+        return ids(getattr(tr, name)(folder / file, {"id": tr.Feature("int64")}, **options))
+
+    assert ids_in(f"plain.{suffix}") == ids_in(f"small.{suffix}.gz") == [0, 1, 2, 3, 4]
+    assert ids_in(f"{suffix}.all") == [0, 1, 2, 3, 4] * 2
+    with pytest.warns(UserWarning, match="damaged"):
+        assert ids_in(f"damaged.{suffix}", on_corrupt="skip") == [0, 1, 3, 4]
     assert scans == []
 
 

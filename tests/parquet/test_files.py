@@ -67,12 +67,28 @@ def test_the_commands_find_files_in_key_value_folders(days, capsys):
     assert "  id: 0\n  day: 1\n  city: 'New York'" in capsys.readouterr().out
 
 
-def test_a_delta_table_is_refused_unless_its_files_are_named(days):
-    (days / "_delta_log").mkdir()
-    (days / "_delta_log/00000000000000000000.json").write_text("{}")
-    with pytest.raises(ValueError, match="Delta Lake"):
-        tr.ParquetDataset(days)
-    assert len(tr.ParquetDataset(sorted(days.rglob("*.parquet")))) == 3
+@pytest.mark.parametrize("place", ["local", "store"])
+@pytest.mark.parametrize("part", ["", "/day=1", "/*/*.parquet", "/day=1/*", "/**"])
+@pytest.mark.parametrize(
+    ("kind", "log", "data"),
+    [
+        ("Delta Lake", "_delta_log/00000000000000000000.json", "table"),
+        ("Iceberg", "metadata/00001-5b1c.metadata.json", "table/data"),
+        ("Hudi", ".hoodie/hoodie.properties", "table"),
+    ],
+)
+def test_a_table_with_a_log_is_refused_unless_its_files_are_named(
+    tmp_path, kind, log, data, part, place
+):
+    write(tmp_path / data / "day=1/a.parquet", {"id": [1]})
+    root = f"{'local://' * (place == 'store')}{tmp_path}"
+    assert len(tr.ParquetDataset(f"{root}/{data}{part}")) == 1
+    (tmp_path / "table" / log).parent.mkdir()
+    (tmp_path / "table" / log).write_text("{}")
+    for files in (f"{root}/{data}{part}", f"{root}/table"):
+        with pytest.raises(ValueError, match=f"{kind} table"):
+            tr.ParquetDataset(files)
+    assert len(tr.ParquetDataset(f"{root}/{data}/day=1/a.parquet")) == 1
 
 
 def test_folders_on_a_store_are_columns(days, http):

@@ -21,6 +21,7 @@ from .duplicates import refuse_duplicates
 from .names import in_order, name_of, some_of
 from .shard_sets import named_set, refuse_broken_sets
 from .strays import FileRules, first_with_records, side_files
+from .tables import refuse_logged_table
 from .trees import LocalTree, RemoteTree, Tree
 from .unfinished import finished_name, refuse_lost_output, unfinished
 
@@ -84,9 +85,9 @@ class _Search:
         self._shown = printable(public_name(pattern))
 
     def checked_files(self) -> list[str]:
-        found, folders = self._find()
         if self._rules and self._rules.partitioned:
-            self._refuse_logged_table(folders)
+            refuse_logged_table(self._tree, self._pattern, self._is_folder)
+        found, folders = self._find()
         paths = in_order(self._without_companions(found))
         drafts = unfinished(paths, self._pattern)
         paths = [path for path in paths if path not in drafts]
@@ -138,14 +139,6 @@ class _Search:
         if self._rules.is_companion(name_of(finished_name(draft))):
             return False
         return first_with_records([draft], self._options, self._rules) is not None
-
-    def _refuse_logged_table(self, folders: list[str]) -> None:
-        if any(name_of(folder.rstrip("/")) == "_delta_log" for folder in folders):
-            raise ValueError(
-                f"'{self._shown}' is a Delta Lake table, whose folder also keeps files with "
-                "deleted and replaced rows. Pass the list of its current files, such as "
-                "deltalake.DeltaTable(path).file_uris()."
-            )
 
     def _refuse_unread_folders(
         self, folders: list[str], beside: list[str], rules: FileRules
