@@ -1,3 +1,4 @@
+import gc
 import importlib
 import multiprocessing
 import os
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 import torchrecords as tr
+from tests.support import end_abandoned_workers_soon
 from torchrecords import _kernels
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -26,6 +28,14 @@ def pytest_configure(config):
         multiprocessing.set_start_method("fork", force=True)  # Tests of the others name them.
     config.addinivalue_line("filterwarnings", "ignore:This DataLoader will create")
     config.addinivalue_line("filterwarnings", "ignore:.*use of fork.. may lead to deadlocks")
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Trainers run the collector often, and it would go through all that has been imported."""
+    end_abandoned_workers_soon()
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -150,6 +150,12 @@ def flip(path, position, bits=0x01):
         file.write(bytes([byte ^ bits]))
 
 
+def end_abandoned_workers_soon():
+    """The workers of a loader that the collector frees are never told, and torch waits for each."""
+    if of_torch := sys.modules.get("torch.utils.data._utils"):
+        of_torch.MP_STATUS_CHECK_INTERVAL = 0.5
+
+
 def python(*arguments, check=True, env=None, **options):
     """Run Python in a new process. A hang fails the test."""
     env = {**os.environ, **(env or {})}

@@ -1,4 +1,4 @@
-"""How the tar and JSON Lines goldens were made: `python -m tests.golden.scanned`. Never remake them."""
+"""How the tar and JSON Lines goldens were made. Never remake them."""
 
 import gzip
 import io

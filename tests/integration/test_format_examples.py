@@ -31,13 +31,16 @@ def test_pictures_are_matched_to_their_captions():
 
 def test_text_is_tokenised_once_by_gpt2_and_then_packed_and_mixed(tmp_path):
     require("transformers")
-    from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    try:
-        tokenizer = Tokenizer.from_file(hf_hub_download(GPT2, "tokenizer.json"))
-    except OSError as error:
-        skip_outside_ci(f"GPT-2's tokenizer cannot be downloaded: {error}")
+    # In a process of its own, as other tests have put this one's huggingface_hub offline.
+    download = (
+        f"import huggingface_hub as hub; print(hub.hf_hub_download({GPT2!r}, 'tokenizer.json'))"
+    )
+    result = python("-c", download, check=False)
+    if result.returncode:
+        skip_outside_ci(f"GPT-2's tokenizer cannot be downloaded: {result.stderr}")
+    tokenizer = Tokenizer.from_file(result.stdout.strip())
     assert tokenizer.encode("Hello world").ids == [15496, 995]
     output = output_of("tokenise_once.py", tmp_path, "--tokenizer", GPT2)
     assert losses_in(output)[-1] < losses_in(output)[0] - 1

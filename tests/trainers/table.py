@@ -19,7 +19,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader, DistributedSampler
 
 import torchrecords as tr
-from tests.support import ids, open_numbered
+from tests.support import end_abandoned_workers_soon, ids, open_numbered
 from tests.trainers.support import Recorder, flat, hugging_face_arguments, with_draw
 
 TRAINING_RECORDS, EVALUATION_RECORDS, BATCH, EPOCHS = 32, 19, 4, 3
@@ -290,6 +290,7 @@ if __name__ == "__main__":
     import torchrecords.huggingface
 
     gc.freeze()  # The trainers call the collector often, and it would touch all that is imported.
+    end_abandoned_workers_soon()
     fork = multiprocessing.get_context("fork")
     for count in (2, 1):
         arguments = [(Path(sys.argv[1]), rank, count) for rank in range(count)]

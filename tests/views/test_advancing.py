@@ -162,7 +162,7 @@ def test_phases_that_cannot_work_are_refused(sources, options, words):
 def test_a_fixed_mixture_of_gzip_files_is_advised_to_advance(tmp_path):
     (tmp_path / "data").write_bytes(gzip.compress(noise(8 << 20), 1))
     source = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
-    with pytest.warns(UserWarning, match="advance=True") as caught:
+    with pytest.warns(UserWarning, match="without advance=False") as caught:
         list(tr.MixedDataset([source], [1], length=200, advance=False))
     assert 'shuffle="window"' not in str(caught[0].message)
     assert source_of(source).meter.inflated > 8 << 20

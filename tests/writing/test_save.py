@@ -1,5 +1,4 @@
 import gzip
-import json
 import pickle
 import threading
 import time
@@ -181,16 +180,12 @@ def test_a_terminal_shows_progress(tmp_path, capsys, monkeypatch):
 
 def test_a_store_gets_shards_indexes_and_lengths(bucket, tmp_path, scans, monkeypatch):
     source, where = documents(tmp_path / "source", [3, 1, 2]), {"storage_options": bucket.options}
-    saved = source.save(f"{bucket.url}/part", records_per_shard=2, **where)
-    assert list(map(plain, everything(saved))) == list(map(plain, everything(source)))
-    assert (
-        len(
-            source.map(json.loads).save(
-                f"{bucket.url}/part", records_per_shard=2, resume=True, **where
-            )
-        )
-        == 3
-    )
+    mapped = []
+    noting = source.map(lambda sample: mapped.append(int(sample["id"])) or sample)
+    for _ in range(2):
+        saved = noting.save(f"{bucket.url}/part", records_per_shard=2, resume=True, **where)
+        assert list(map(plain, everything(saved))) == list(map(plain, everything(source)))
+        assert sorted(mapped) == [0, 1, 2]  # The second call finds every shard finished.
     monkeypatch.setenv("TORCHRECORDS_CACHE", str(tmp_path / "another machine"))
     scans.clear()
     reopened = tr.TFRecordDataset(bucket.url, {"tokens": tr.Feature("int64", (None,))}, **where)
