@@ -41,7 +41,8 @@ def make_loader(folder, weights):
     draws = STEPS_IN_AN_EPOCH * GLOBAL_BATCH
     mixture = tr.MixedDataset(packs, weights, length=draws, source_key="source")
     batch = GLOBAL_BATCH // dist.get_world_size()
-    return tr.RecordLoader(tr.IterableRecordDataset(mixture, batch, shuffle=True))
+    # With `lanes` given, even runs that start on different numbers of ranks have the same batches.
+    return tr.RecordLoader(tr.IterableRecordDataset(mixture, batch, shuffle=True, lanes=12))
 
 
 class Transformer(nn.Module):

@@ -167,14 +167,20 @@ def python(*arguments, check=True, env=None, **options):
     return result
 
 
+def program(*arguments, env=None, **options):
+    """As `python`, for whole jobs. It starts and ends sooner, so it cannot test an exit."""
+    paths = filter(None, [str(ROOT / "tests" / "hurried"), os.environ.get("PYTHONPATH")])
+    return python(*arguments, env={"PYTHONPATH": os.pathsep.join(paths), **(env or {})}, **options)
+
+
 def script(text, *arguments, **options):
-    program = "import os, sys, torchrecords as tr\n" + textwrap.dedent(text)
-    return python("-c", program, *arguments, **options)
+    code = "import os, sys, torchrecords as tr\n" + textwrap.dedent(text)
+    return python("-c", code, *arguments, **options)
 
 
 def torchrun(ranks, *arguments, **options):
     launch = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-    return python("-m", "torch.distributed.run", *launch, *arguments, **options)
+    return program("-m", "torch.distributed.run", *launch, *arguments, **options)
 
 
 def documents(path, lengths, start=0, compression=None, **options):

@@ -39,6 +39,7 @@ def data(tmp_path):
     return write(tmp_path / "data" / "a.tfrecord", [record(n) for n in range(4)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["--help", "index", "info", "head", "verify"])
 def test_no_command_but_bench_imports_torch(data, command):
     result = python("-X", "importtime", "-m", "torchrecords", command, data)
@@ -192,6 +193,7 @@ def test_a_text_index_that_does_not_fit_is_refused(run, tmp_path, text, words):
     assert not list(tmp_path.glob(".torchrecords/*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

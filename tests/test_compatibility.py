@@ -67,6 +67,7 @@ def test_a_version_1_reader_state_restores(v1):
     assert reader.read()[1] == tr.TFRecordDataset(v1 / "records")[42]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["local", "remote"])
 @pytest.mark.parametrize("kind", orders.KINDS)
 def test_every_kind_of_dataset_keeps_its_orders_and_its_states(kind, place):
@@ -81,6 +82,7 @@ def test_every_kind_of_dataset_keeps_its_orders_and_its_states(kind, place):
             assert orders.resumed_order(dataset, *options, state) == case["resumed"], options
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", views.KINDS)
 def test_every_view_keeps_its_plans_its_orders_and_its_states(kind):
     lines = (views.FOLDER / "views.jsonl").read_text().splitlines()
@@ -88,6 +90,7 @@ def test_every_view_keeps_its_plans_its_orders_and_its_states(kind):
     assert [views.record(kind, shuffle) for shuffle in views.SHUFFLES] == cases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", programs.KINDS)
 def test_a_state_of_order_1_gives_the_same_batches_in_this_epoch_and_the_next(kind):
     lines = (programs.FOLDER / "states.jsonl").read_text().splitlines()
@@ -97,6 +100,7 @@ def test_a_state_of_order_1_gives_the_same_batches_in_this_epoch_and_the_next(ki
         assert programs.resumed(kind, case["options"], case["state"]) == case["rest"], case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", order2.KINDS)
 def test_order_2_keeps_its_batches_and_its_states(kind):
     require(*["pyarrow"] * (kind == "row groups"))
@@ -115,6 +119,7 @@ def test_a_state_of_order_1_names_the_argument_whose_default_has_changed():
         orders.resumed_order(mixed, *case["options"], case["state"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", ["global", "window"])
 def test_torchdatas_state_of_order_1_resumes(shuffle):
     require("torchdata")

@@ -17,6 +17,7 @@ from tests.support import everything, framed, ids, masked_crc, numbered, script,
 PAYLOADS = [b"%06d" % n for n in range(100_000)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["walk_frames", "copyfileobj", "replace"])
 def test_a_process_killed_while_indexing_leaves_no_index(tmp_path, moment):
     path = write(tmp_path / "data", PAYLOADS)
@@ -57,6 +58,7 @@ def small_disk(tmp_path):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "action",
     [
@@ -76,6 +78,7 @@ def test_a_full_disk_is_an_error_that_leaves_nothing_behind(tmp_path, small_disk
     assert (files, earlier.read_bytes()) == ([earlier], framed(b"old"))
 
 
+@pytest.mark.slow
 def test_eight_processes_build_one_index(tmp_path):
     path, context = write(tmp_path / "data", PAYLOADS, "GZIP"), multiprocessing.get_context("fork")
     barrier = context.Barrier(8)
@@ -108,6 +111,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("kind", ["plain", "mmap", "GZIP", "fixed", "reopened"])
 def test_a_file_that_changes_mid_epoch(tmp_path, kind, change, kernels):
@@ -135,6 +139,7 @@ def test_a_file_that_changes_mid_epoch(tmp_path, kind, change, kernels):
         assert caught.value.path == str(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_ctrl_c_ends_an_epoch_at_once(tmp_path, workers):
     program = f"""if True:
@@ -160,6 +165,7 @@ def test_ctrl_c_ends_an_epoch_at_once(tmp_path, workers):
             process.kill()
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_scans_on_every_thread(http):
     for name in "ab":
         write(http.folder / name, [bytes(2 << 20)] * 40)
@@ -183,6 +189,7 @@ def test_ctrl_c_stops_the_scans_on_every_thread(http):
     assert not list((http.folder / "indexes").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "GZIP"])
 def test_a_fork_while_threads_read_ahead(tmp_path, compression):
     dataset = numbered(tmp_path / "data", 600, compression=compression, filler=20_000)
@@ -198,6 +205,7 @@ def test_a_fork_while_threads_read_ahead(tmp_path, compression):
     assert sorted(seen + ids(running)) == list(range(600))
 
 
+@pytest.mark.slow
 def test_many_more_files_than_descriptors(tmp_path):
     for number in range(700):
         write(tmp_path / f"{number:03}", [b"%d" % (number * 600 + n) for n in range(600)])

@@ -43,12 +43,14 @@ def imports():
                 yield path.name, parts[0], node.module.split(".")[0]
 
 
+@pytest.mark.slow
 def test_imports_point_down_the_table():
     inside = [(layer, target) for _, layer, target in imports() if target in DEPTH]
     assert ("_catalog", "_storage") in inside
     assert [pair for pair in inside if DEPTH[pair[1]] <= DEPTH[pair[0]]] == []
 
 
+@pytest.mark.slow
 def test_torch_and_crc32c_are_imported_where_they_belong():
     with_torch = {layer for _, layer, target in imports() if target == "torch"}
     assert with_torch <= {"_loading", "_datasets", "_batching", "_tfds", "_writing"} | {

@@ -82,6 +82,7 @@ def test_another_process_is_pointed_to_the_stream(files):
         list(DataLoader([0], collate_fn=lambda _: reader.read(), num_workers=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taken", [0, 1, 2, 1500, 3000, 3001])
 @pytest.mark.parametrize(
     "make", [tr.TFRecordReader, lambda files: tr.FixedLengthRecordReader(files, 20, header_bytes=0)]

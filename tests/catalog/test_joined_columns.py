@@ -59,6 +59,7 @@ def test_a_copy_measures_its_own_lengths(store, manifest):
     assert packs.read_batch(range(len(packs)))["tokens"].sum() == sum(LENGTHS)
 
 
+@pytest.mark.slow
 def test_a_label_that_was_changed_in_mid_file_is_noticed(store, manifest):
     store.put_folder(manifest.parent)
     places = manifest, f"{store.url}/all"

@@ -77,6 +77,7 @@ def test_npy_files_keep_their_own_headers(tmp_path):
     assert dataset.read_batch(range(len(dataset))).tolist() == list(range(9))
 
 
+@pytest.mark.slow
 def test_a_copy_in_a_store_opens_with_no_request_for_a_shard(store, manifest, scans):
     store.put_folder(manifest.parent)
     dataset = tr.TFRecordDataset(f"{store.url}/all", storage_options=store.options)
@@ -127,6 +128,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_missing_or_changed_shard_is_named_when_it_is_read(store, manifest, change):
     store.put_folder(manifest.parent)
@@ -176,6 +178,7 @@ def test_under_torchrun_the_manifest_lists_every_file(tmp_path):
     assert everything(tr.TFRecordDataset(tmp_path / "all")) == PAYLOADS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_whichever_rank_is_first_the_manifest_lists_every_object(bucket, monkeypatch, order):
     for number, name in enumerate(NAMES):
@@ -289,6 +292,7 @@ def test_a_bounded_number_of_shards_stay_open(many, http, files):
     assert files == "part-*" or len(pickle.dumps(dataset)) < 2000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "error"),
     [

@@ -41,6 +41,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("built", ["ahead", "on opening"])
 def test_records_stay_right_whatever_is_done_to_their_index(tmp_path, cache, built, change):

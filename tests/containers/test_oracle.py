@@ -62,6 +62,7 @@ def assert_matches(records, expected):
         assert [hashlib.sha256(record).hexdigest() for record in records] == expected["sha256"]
 
 
+@pytest.mark.slow
 @cases(SOUND)
 @pytest.mark.parametrize("auto", [False, True])
 @pytest.mark.filterwarnings("error")
@@ -77,6 +78,7 @@ def test_sound_files_give_tensorflows_records_and_keys(case, auto, kernels, tmp_
         assert keys == [f"{ORACLE / case['file']}:{key}" for key in expected["keys"]]
 
 
+@pytest.mark.slow
 @cases(UNSOUND)
 def test_damage_and_wrong_options_are_reported(case, kernels):
     dataset, reader = dataset_and_reader(case)
@@ -134,6 +136,7 @@ def public_files():
     )
 
 
+@pytest.mark.slow
 @needs_public
 @pytest.mark.parametrize("file", public_files(), ids=lambda file: file and file["path"])
 def test_public_files_match_their_manifest(file, kernels):

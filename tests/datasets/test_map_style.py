@@ -100,6 +100,7 @@ def test_locate_and_repr(dataset, tmp_path):
     assert repr(dataset).startswith(f"TFRecordDataset(20 records in 4 files from '{tmp_path}/a'")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -215,6 +216,7 @@ def test_large_batches_cross_from_workers_whole(tmp_path):
     assert batches[1]["b"].add_(1).data_ptr() % 8 == 0
 
 
+@pytest.mark.slow
 def test_datasets_pickle_small_and_work_when_spawned(tmp_path):
     records = numbered(tmp_path / "data", 20_000)
     assert len(pickle.dumps(records)) < 3000

@@ -79,6 +79,7 @@ LOADERS = {
 }
 
 
+@pytest.mark.slow
 @any_workers
 @pytest.mark.parametrize("make_loader", LOADERS.values(), ids=LOADERS)
 def test_each_pass_is_the_next_epoch(dataset, epochs, make_loader, workers):
@@ -121,6 +122,7 @@ def test_validation_between_epochs_takes_none_from_training(dataset, epochs):
         ids(DataLoader(Subset(mapped, [6, 7]), 1))
 
 
+@pytest.mark.slow
 @any_workers
 @pytest.mark.parametrize("kind", ["Subset", "a stream"])
 def test_a_look_is_free_but_a_loop_of_looks_moves_on(dataset, epochs, kind, workers):
@@ -141,6 +143,7 @@ def test_looks_that_use_up_an_epoch_on_one_of_several_ranks_are_refused(dataset)
     assert len(ids(loader)) == SIZE // 2
 
 
+@pytest.mark.slow
 @any_workers
 def test_a_samplers_epoch_comes_before_the_passes_and_set_epoch_before_both(
     dataset, epochs, workers

@@ -36,6 +36,7 @@ def persistent(values, method="fork", own=None):
     return held
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_thousands_of_values_reach_a_persistent_worker_through_a_few_descriptors(method):
     before = len(os.listdir("/dev/fd"))
@@ -48,6 +49,7 @@ def test_thousands_of_values_reach_a_persistent_worker_through_a_few_descriptors
     assert len(os.listdir("/dev/fd")) - before < 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
 def test_a_copy_is_a_value_of_its_own(copied):
     original = WorkerValue(1)

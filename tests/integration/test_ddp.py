@@ -8,6 +8,8 @@ from tests.support import ROOT, example, torchrun, write
 
 JOB = ROOT / "tests" / "integration" / "job.py"
 
+pytestmark = pytest.mark.slow
+
 
 def delivered(folder):
     return [sorted(epoch) for epoch in json.loads((folder / "checkpoint").read_text())["epochs"]]

@@ -2,9 +2,11 @@ import re
 
 import pytest
 
-from tests.support import ROOT, python, require, torchrun
+from tests.support import ROOT, program, require, torchrun
 
 EXAMPLES = ROOT / "examples"
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -13,7 +15,8 @@ EXAMPLES = ROOT / "examples"
 )
 def test_the_loss_falls(name):
     losses = [
-        float(loss) for loss in re.findall(r"loss ([\d.]+)", python(EXAMPLES / f"{name}.py").stdout)
+        float(loss)
+        for loss in re.findall(r"loss ([\d.]+)", program(EXAMPLES / f"{name}.py").stdout)
     ]
     assert len(losses) == 3
     assert losses[-1] < losses[0]
@@ -21,7 +24,7 @@ def test_the_loss_falls(name):
 
 def test_other_protobuf():
     require("tensorflow")  # Which brings protobuf.
-    assert python(EXAMPLES / "other_protobuf.py").stdout == "100 durations, 5000 seconds in all\n"
+    assert program(EXAMPLES / "other_protobuf.py").stdout == "100 durations, 5000 seconds in all\n"
 
 
 def test_ddp_resumes_with_another_number_of_ranks(tmp_path):
@@ -33,15 +36,15 @@ def test_ddp_resumes_with_another_number_of_ranks(tmp_path):
 def test_lightning_resumes_mid_epoch(tmp_path):
     require("lightning")
     script = EXAMPLES / "with_lightning.py"
-    assert "times: [1440, 960, 0]" in python(script, tmp_path, "--stop-after", 30).stdout
-    assert "times: [0, 960, 1440]" in python(script, tmp_path).stdout
+    assert "times: [1440, 960, 0]" in program(script, tmp_path, "--stop-after", 30).stdout
+    assert "times: [0, 960, 1440]" in program(script, tmp_path).stdout
 
 
 def test_hugging_face_resumes_mid_epoch(tmp_path):
     require("transformers")
     script = EXAMPLES / "with_hugging_face.py"
-    assert "step 25: weights" in python(script, tmp_path, "--stop-after", 25).stdout
-    assert f"step {2 * 2400 // 16}: weights" in python(script, tmp_path).stdout
+    assert "step 25: weights" in program(script, tmp_path, "--stop-after", 25).stdout
+    assert f"step {2 * 2400 // 16}: weights" in program(script, tmp_path).stdout
 
 
 def test_accelerate_delivers_each_record_once_both_ways(tmp_path):

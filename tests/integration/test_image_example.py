@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import torch
 
 from tests.support import ROOT, torchrun
@@ -21,6 +22,8 @@ def kill(*_):
 register_optimizer_step_post_hook(kill)
 runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
 """
+
+pytestmark = pytest.mark.slow
 
 
 def steps_by_epoch(result):

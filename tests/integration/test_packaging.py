@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import ROOT, python, require
 
-pytestmark = pytest.mark.packaging
+pytestmark = [pytest.mark.packaging, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 import runpy
 
 import numpy as np
+import pytest
 import torch
 
 import torchrecords as tr
@@ -13,6 +14,8 @@ from tests.support import ROOT, example, torchrun, write
 CLONING, LANGUAGE = (
     ROOT / f"examples/{name}.py" for name in ("behaviour_cloning", "language_model")
 )
+
+pytestmark = pytest.mark.slow
 
 
 def run(ranks, *arguments):
@@ -34,7 +37,7 @@ def test_behaviour_cloning_learns_and_resumes_mid_epoch(tmp_path):
 def test_the_language_model_has_the_same_losses_through_2_1_and_3_ranks(tmp_path):
     (tmp_path / "unbroken").mkdir()
     phase = "--phase", 2, 1, 1
-    expected, drawn = run(2, LANGUAGE, tmp_path / "unbroken", "--steps", 60, *phase)
+    expected, drawn = run(1, LANGUAGE, tmp_path / "unbroken", "--steps", 60, *phase)
     losses, _ = run(2, LANGUAGE, tmp_path, "--steps", 10)
     losses += run(1, LANGUAGE, tmp_path, "--steps", 30)[0]
     losses += run(3, LANGUAGE, tmp_path, "--steps", 60, *phase)[0]

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytest
 import torch
 from torch.utils.data import DataLoader, default_collate
 
@@ -21,6 +22,8 @@ RECORDS = [
 ]
 STEPS = [[[n, -n]] * (n % 3) for n in range(12)]
 PICTURES = every_picture()
+
+pytestmark = pytest.mark.slow
 
 
 def as_bytes(value):

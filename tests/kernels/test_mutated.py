@@ -21,6 +21,7 @@ def mutated(rng, data):
     return bytes(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", fuzz_targets.NAMES)
 def test_mutated_inputs_meet_the_fuzzers_checks(name):
     target = fuzz_targets.target(name)

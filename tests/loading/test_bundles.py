@@ -40,6 +40,7 @@ def made_ahead(dataset, make, taken=100):
     return made.value - taken
 
 
+@pytest.mark.slow
 def test_a_slow_loop_has_only_prefetch_factor_batches_made_ahead(dataset, monkeypatch):
     assert 2 < made_ahead(dataset, int) < 3 * 16
     monkeypatch.setattr("torchrecords._loading.bundles._SECONDS", 0)
@@ -50,6 +51,7 @@ def test_large_batches_come_one_at_a_time(dataset):
     assert made_ahead(dataset, lambda: torch.zeros(8 << 20, dtype=torch.uint8), 8) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 3])
 def test_the_order_is_a_stock_loaders_even_if_workers_yield_unequally(dataset, workers):
     class Uneven(tr.IterableRecordDataset):
@@ -76,6 +78,7 @@ def test_an_error_comes_in_its_turn_and_the_state_is_that_of_the_batch_before(tm
     assert (seen, loader.state_dict()["position"]) == (list(range(300)), 300)
 
 
+@pytest.mark.slow
 def test_a_buffer_that_the_users_code_fills_again_arrives_as_it_was_each_time(dataset):
     buffer = torch.zeros(2000, dtype=torch.int64)
     stream = tr.IterableRecordDataset(dataset)

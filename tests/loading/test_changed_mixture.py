@@ -33,6 +33,7 @@ def loader_of(sources, weights, state=None, ranks=(0, 1), mixture=None, **option
     return loader
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_through_any_changes_no_record_comes_again_before_its_source_is_used_up(sources, seed):
     rng = random.Random(seed)

@@ -49,6 +49,7 @@ def test_a_trace_of_mixed_packs_names_every_document_in_each(tmp_path):
             assert found == {token // 10**6 for token in row if token}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_skip_inside_a_loop_leaves_out_just_those_steps(dataset, workers):
     expected = [ids([batch]) for batch in loader_of(dataset)]
@@ -62,6 +63,7 @@ def test_skip_inside_a_loop_leaves_out_just_those_steps(dataset, workers):
     assert loader.epoch == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 5, 12, 13, 14, 26, 30])
 def test_skip_goes_on_into_later_epochs(dataset, steps):
     whole = loader_of(dataset)
@@ -85,6 +87,7 @@ def without_8_to_11(sample):
     return None if 8 <= sample["id"] < 12 else sample
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 4])
 @pytest.mark.parametrize("workers", [0, 2])
 def test_one_rank_goes_past_an_empty_batch_and_still_resumes(dataset, workers, batch_size):

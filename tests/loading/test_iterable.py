@@ -38,6 +38,7 @@ class Tagged(IterableDataset):
             yield str(key), [ids([item]) for item in stream]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "method"), [(0, None), (1, "fork"), (2, "spawn"), (3, "fork")])
 def test_coverage_is_exact_steps_are_equal_and_len_is_true(tmp_path, workers, method):
     datasets = {size: numbered(tmp_path / str(size), size) for size in (0, 1, 2, 7, 24, 50)}
@@ -82,6 +83,7 @@ def test_coverage_is_exact_steps_are_equal_and_len_is_true(tmp_path, workers, me
         assert sum(counts) - kept < (ranks if remainder == "pad" else 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, "global"])
 @pytest.mark.parametrize("batch_size", [None, 8])
 def test_batches_depend_on_neither_workers_nor_threads(tmp_path, shuffle, batch_size):
@@ -120,6 +122,7 @@ def test_seed_and_epoch_both_choose_the_order(tmp_path):
     assert (len(set(orders)), orders[0]) == (3, orders[3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "copied"),
     [
@@ -207,6 +210,7 @@ def sorted_by_label(tmp_path_factory):
     return lambda: tr.FixedLengthRecordDataset(path, 1024, dtype="u1")
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize("window_bytes", [4 * MIB, None])
 def test_two_ranks_of_two_workers_inflate_little_twice(sorted_by_label, window_bytes, monkeypatch):
@@ -259,6 +263,7 @@ def test_streams_side_by_side_never_share_a_window(tmp_path):
         assert sorted(itertools.chain(*batches)) == sorted(records)
 
 
+@pytest.mark.slow
 def test_memory_follows_window_bytes_even_where_records_are_far_above_the_mean(tmp_path):
     """Sized by the mean, one window would hold all 60 MB of the large records."""
     with tr.TFRecordWriter(tmp_path / "data", compression_type="GZIP") as writer:

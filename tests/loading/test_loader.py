@@ -67,6 +67,7 @@ def resumed(dataset, state):
     return ids(loader)
 
 
+@pytest.mark.slow
 @any_workers
 def test_a_peek_in_mid_epoch_disturbs_neither_the_loop_nor_its_state(
     dataset, stream, order, workers
@@ -82,6 +83,7 @@ def test_a_peek_in_mid_epoch_disturbs_neither_the_loop_nor_its_state(
     assert ids(loader) == order(1)
 
 
+@pytest.mark.slow
 @any_workers
 def test_a_peek_on_one_rank_at_each_step_leaves_it_in_the_others_epoch(stream, order, workers):
     loader, seen = tr.RecordLoader(stream, **workers), []
@@ -104,6 +106,7 @@ def test_a_window_shuffle_goes_on_in_its_order_when_a_peek_has_taken_the_workers
     assert seen + ids(outer) == ids(make())
 
 
+@pytest.mark.slow
 @any_workers
 def test_a_look_is_free_but_a_loop_of_looks_moves_on(stream, order, workers):
     loader = tr.RecordLoader(stream, **workers)
@@ -137,6 +140,7 @@ def test_a_peek_at_the_stream_moves_nothing(stream, order):
     assert ids(loader) == order(0)
 
 
+@pytest.mark.slow
 @any_workers
 def test_two_iterations_in_turn_each_get_a_whole_epoch(stream, order, workers):
     loader = tr.RecordLoader(stream, **workers)
@@ -158,6 +162,7 @@ def test_a_state_that_leaves_an_open_iteration_out_is_refused(stream):
     del first, second
 
 
+@pytest.mark.slow
 @any_workers
 @pytest.mark.parametrize("kind", [tr.IterableRecordDataset, Lazy])
 def test_two_loaders_of_one_stream_each_keep_their_own_position(dataset, order, kind, workers):
@@ -199,6 +204,7 @@ def test_the_streams_set_epoch_reaches_all_its_loaders(stream, order):
     assert list(map(ids, loaders)) == [order(4)] * 2
 
 
+@pytest.mark.slow
 @any_copy
 def test_a_copy_of_a_loader_has_its_own_position_and_workers(dataset, stream, order, copied):
     loader = tr.RecordLoader(stream, **WORKERS["persistent workers"])
@@ -221,6 +227,7 @@ def test_a_copy_of_a_stream_has_its_own_epoch(stream, order, copied):
     assert (ids(stream), ids(twin)) == (order(2), order(3))
 
 
+@pytest.mark.slow
 @any_copy
 @pytest.mark.parametrize("stock", [False, True])
 def test_a_stream_copied_before_the_rank_is_known_uses_the_live_rank_in_workers(
@@ -235,6 +242,7 @@ def test_a_stream_copied_before_the_rank_is_known_uses_the_live_rank_in_workers(
     assert ids(loader) == order(0, rank=1, world_size=2)
 
 
+@pytest.mark.slow
 def test_a_spawned_persistent_worker_follows_its_own_loader_and_the_live_rank(
     stream, order, monkeypatch
 ):

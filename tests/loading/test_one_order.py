@@ -79,6 +79,7 @@ def steps_on(dataset, topology, state, count, options):
     return [sorted(row for own in shares if n < len(own) for row in own[n]) for n in steps], saved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_any_chain_of_resumes_gives_the_steps_of_the_unbroken_run(tmp_path, http, seed):
     rng = random.Random(seed)
@@ -112,6 +113,7 @@ def test_lanes_make_fresh_runs_agree_and_the_state_keeps_them(tmp_path):
     assert (later[1][1]["epoch"], later[1][1]["lanes"]) == (1, 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 5])
 @pytest.mark.parametrize("mapped", [False, True])
 def test_a_batch_joined_from_workers_is_the_one_that_a_lone_reader_makes(
@@ -174,6 +176,7 @@ def test_shuffle_true_chooses_by_the_datas_size_and_mean_record(tmp_path, size, 
     assert loader.state_dict()["shuffle"] == mode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_by_default_ranks_take_equal_steps_and_nothing_is_repeated(tmp_path, workers):
     dataset = numbered(tmp_path / "data", 97)

@@ -23,6 +23,7 @@ def peak_of(stream):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("compression", "shuffle", "large_first"),
     [(None, False, True), (None, False, False), (None, "window", True), ("GZIP", False, False)],
@@ -51,6 +52,7 @@ def test_memory_is_bounded_however_large_a_maps_results(tmp_path, batch_size):
     assert peak_of(stream)[1] < 64 * MIB
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize("batch_size", [1, 8, 2000])
 def test_one_unshuffled_rank_of_8_downloads_a_gzip_file_about_once_at_most(http, batch_size):
@@ -62,6 +64,7 @@ def test_one_unshuffled_rank_of_8_downloads_a_gzip_file_about_once_at_most(http,
     assert http.bytes_sent <= 1.3 * size
 
 
+@pytest.mark.slow
 def test_collecting_abandoned_iterators_on_any_thread_never_deadlocks(tmp_path):
     (tmp_path / "data").write_bytes(gzip.compress(np.arange(MIB // 2).tobytes(), 1))
     abandoning = """
@@ -95,6 +98,7 @@ def test_collecting_abandoned_iterators_on_any_thread_never_deadlocks(tmp_path):
     assert script(abandoning, tmp_path / "data").stdout.split() == ["16384"] * 2
 
 
+@pytest.mark.slow
 def test_many_streams_and_many_threads_fit_in_few_descriptors(tmp_path):
     for number in range(400):
         write(tmp_path / f"{number:03}", [bytes(1000)] * 10)
@@ -109,6 +113,7 @@ def test_many_streams_and_many_threads_fit_in_few_descriptors(tmp_path):
     assert script(limited, tmp_path).stdout.split() == ["8", "4000"]
 
 
+@pytest.mark.slow
 def test_a_program_ends_cleanly_while_a_map_is_running_ahead(tmp_path):
     numbered(tmp_path / "data", 500)
     leaving = """

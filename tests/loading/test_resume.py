@@ -37,6 +37,7 @@ def consume(group, steps=None):
     return numbers, states[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, "global", "window"])
 def test_repeated_resumes_under_new_topologies_deliver_each_record_once(dataset, shuffle):
     seen, state = [], None
@@ -53,6 +54,7 @@ def test_repeated_resumes_under_new_topologies_deliver_each_record_once(dataset,
     assert [sorted(consume(group)[0]) for _ in range(2)] == [list(range(SIZE))] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, "global", "window"])
 @pytest.mark.parametrize(("workers", "steps"), [(0, range(14)), (2, [0, 5, 13])])
 def test_the_same_topology_resumes_into_the_same_batches(dataset, shuffle, workers, steps):
@@ -69,6 +71,7 @@ def test_the_same_topology_resumes_into_the_same_batches(dataset, shuffle, worke
         assert len(resumed) == 13
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 def test_epochs_advance_by_themselves_and_set_epoch_overrides(dataset, persistent):
     (loader,) = loaders(dataset, workers=1, loader_options={"persistent_workers": persistent})

@@ -22,6 +22,7 @@ def loader_of(dataset, workers=0, **options):
     return tr.RecordLoader(tr.IterableRecordDataset(dataset, 4, **options), num_workers=workers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("workers", "compression"), [(0, None), (2, None), (2, "GZIP")])
 def test_a_slow_map_is_named_with_its_time_in_all_threads_and_workers(
     tmp_path, workers, compression
@@ -40,6 +41,7 @@ def test_a_slow_map_is_named_with_its_time_in_all_threads_and_workers(
     assert lines[-1].startswith("The map slow_map takes the longest")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "GZIP"])
 def test_a_slow_store_is_blamed_on_reading(tmp_path, http, compression):
     numbered(tmp_path / "data", 32, compression=compression)
@@ -50,6 +52,7 @@ def test_a_slow_store_is_blamed_on_reading(tmp_path, http, compression):
     assert "Reading takes the longest" in str(loader.stats())
 
 
+@pytest.mark.slow
 def test_a_slow_loop_is_not_blamed_on_the_loader_and_each_epoch_counts_anew(tmp_path):
     loader = loader_of(numbered(tmp_path / "data", 8))
     assert loader.stats().waited == 0

@@ -119,6 +119,7 @@ def test_batches_stay_the_callers_own(rows, numbers):
     assert not any(batch.is_shared() for batch in kept)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_proc", [True, False])
 def test_batches_of_changing_sizes_never_overwrite_each_other(tmp_path, has_proc, monkeypatch):
     def fill(sample):
@@ -179,6 +180,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_killed_worker_is_an_error_and_leaves_no_file(tmp_path, numbers):
     (temporary := tmp_path / "temporary").mkdir()
@@ -203,6 +205,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
+@pytest.mark.slow
 @needs_memfd
 def test_a_killed_parent_leaves_no_worker_and_no_named_memory(tmp_path, numbers):
     """The workers hold the output open, so the result comes only once they have ended."""

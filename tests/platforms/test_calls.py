@@ -51,6 +51,7 @@ def test_a_call_that_windows_lacks_is_noticed(source):
     assert len(unportable(source)) == 1
 
 
+@pytest.mark.slow
 def test_no_other_module_makes_such_a_call():
     others = [path for path in PACKAGE.rglob("*.py") if path.parent.name != "_platform"]
     found = {str(path.relative_to(PACKAGE)): unportable(path.read_bytes()) for path in others}

@@ -42,6 +42,7 @@ def numbers_in(dataset):
     return [number_in(dataset[index]) for index in range(len(dataset))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_dataset_reads_however_its_folder_is_written(folder, kind, tmp_path, monkeypatch):
     path = folder / kind

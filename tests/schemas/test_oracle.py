@@ -48,6 +48,7 @@ def read(tmp_path, payloads, features, lists=None):
     return {key: spelled(rows) for key, rows in plain(batch).items()}
 
 
+@pytest.mark.slow
 @every_case
 def test_values_follow_protobufs_wire_rules(case, tmp_path, kernels):
     for payload, expected in zip(case["payloads"], case["protobuf"], strict=True):
@@ -105,6 +106,7 @@ def agrees(rows, result):
     return sparse(rows, []) == list(zip(result["indices"], result["values"], strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [

@@ -45,6 +45,7 @@ def batches(dataset):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "form", "shapes", "layout"),
     [

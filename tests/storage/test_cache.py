@@ -60,6 +60,7 @@ def served(http, folder):
     return opener(http.url, None, lambda name, data: (http.folder / name).write_bytes(data), folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("room", "most"), [(1, 0.02), (0.5, 0.7)])
 def test_a_warm_epoch_downloads_only_what_had_no_room(store, stored, folder, room, most):
     dataset = stored(int(room * TOTAL))
@@ -76,6 +77,7 @@ def test_the_order_does_not_depend_on_the_cache(served):
     assert epoch(served(TOTAL)) == epoch(served(TOTAL)) == epoch(served(None))
 
 
+@pytest.mark.slow
 def test_a_replaced_object_is_not_served_from_the_cache(store, stored):
     assert everything(stored(2 * TOTAL)) == RECORDS
     store.put("part-0", DATA[: SIZE * 1000] + bytes(SIZE) + DATA[SIZE * 1001 : SHARD_BYTES])
@@ -99,6 +101,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_cache_is_mended(store, stored, folder, damage):
     dataset = stored(TOTAL)
@@ -151,6 +154,7 @@ def fill_without_end(pickled, folder):
             os.truncate(path, 200_000)  # So that there is always something to write.
 
 
+@pytest.mark.slow
 def test_processes_that_are_killed_leave_a_cache_that_works(store, stored, folder):
     pickled, context = pickle.dumps(stored(TOTAL)), multiprocessing.get_context("fork")
     for lifetime in (0.1, 0.17, 0.3):
@@ -167,6 +171,7 @@ def test_processes_that_are_killed_leave_a_cache_that_works(store, stored, folde
     assert store.downloaded < 0.01 * TOTAL and held(folder) < 1.1 * TOTAL
 
 
+@pytest.mark.slow
 def test_a_stopped_writer_stops_filling_only_for_as_long(http, served, folder):
     dataset = served(TOTAL)
     with open(folder / "blocks" / "ledger") as ledger:

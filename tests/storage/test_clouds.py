@@ -57,6 +57,7 @@ def written(cloud, path="new"):
     return everything(tr.TFRecordDataset(f"{cloud.url}/{path}", storage_options=cloud.options))
 
 
+@pytest.mark.slow
 @everywhere
 @pytest.mark.parametrize("path", ["set", "set/", "set/*", "*/d*"])
 def test_globs_and_folders_are_listed_anew_each_time(cloud, path):
@@ -178,6 +179,7 @@ def test_a_set_of_shards_replaces_the_earlier_one(cloud):
     assert (written(cloud), len(cloud.objects)) == ([b"d", b"e", b"f"], 1 + 4)
 
 
+@pytest.mark.slow
 @on(Azure)
 def test_a_source_stays_until_its_copy_is_made(cloud):
     cloud.copy_polls = 2
@@ -201,6 +203,7 @@ def test_a_write_that_the_store_cuts_short_is_an_error_and_keeps_its_source(
     assert framed(b"a") in kept and (framed(b"b") in kept or "tmp" in name)
 
 
+@pytest.mark.slow
 @on(S3)
 def test_a_throttled_part_is_sent_again_by_itself(cloud):
     refusals = iter([cloud.refusal(503, "SlowDown")] * 3)
@@ -219,6 +222,7 @@ def test_a_slow_copy_is_no_stall(cloud, monkeypatch):
     assert sum("x-amz-copy-source" in request.headers for request in cloud.requests) == 1
 
 
+@pytest.mark.slow
 @everywhere
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_process_has_one_client_and_a_fork_makes_its_own(cloud, monkeypatch):

@@ -146,6 +146,7 @@ def test_cache_dir_downloads_once(http, compression):
     assert http.requests == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", [bytes, lambda data: gzip.compress(data, 1)])
 def test_a_shuffled_epoch_transfers_little_more_than_the_data(http, compress):
     (path := http.folder / "large").write_bytes(compress(noise(24 << 20)))

@@ -15,6 +15,7 @@ def inflated_bytes(dataset):
     return source_of(dataset).meter.inflated
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
 def test_a_read_inflates_from_the_nearest_checkpoint_at_any_bit_offset(tmp_path, compression):
@@ -33,6 +34,7 @@ def test_a_read_inflates_from_the_nearest_checkpoint_at_any_bit_offset(tmp_path,
         assert inflated_bytes(dataset) - before < MIB
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
 def test_reads_cross_many_streams_and_empty_ones(tmp_path, compression, kernels):
     rng, data, streams, at = random.Random(0), noise(3 * MIB), [], 0
@@ -46,6 +48,7 @@ def test_reads_cross_many_streams_and_empty_ones(tmp_path, compression, kernels)
         assert dataset[number] == data[number * 70_001 :][:90_000]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["samples", "batches", "stream"])
 def test_reading_in_order_inflates_each_byte_once(tmp_path, how, kernels):
     dataset = numbered(tmp_path / "data", 300, compression="GZIP", filler=10_000)

@@ -87,6 +87,7 @@ def test_truncating_a_mapped_file_is_an_error_until_it_is_restored(tmp_path, mma
     assert dataset.read_batch(numbers) == expected
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize(
     ("before", "after", "reports"),
@@ -120,6 +121,7 @@ def test_a_bus_error_in_someone_elses_mapping_still_ends_the_process(
     assert result.stderr.count("Fatal Python error") == reports
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("threads", "taken"), [(16, 0), (4, 110)])
 def test_threads_share_the_descriptors_that_the_program_leaves(tmp_path, threads, taken):
     for number in range(150):

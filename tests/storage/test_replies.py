@@ -131,6 +131,7 @@ def test_a_wrong_reply_is_asked_for_again(http, served, reply):
         dataset[10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "length"), [(0, 100), (1001, 100), (1000, 50), (1000, 150)])
 def test_a_wrong_reply_from_any_store_gives_no_record(store, dataset, start, length):
     stated = f"Content-Range: bytes {start}-{start + 99}/{len(DATA)}"
@@ -213,6 +214,7 @@ def test_an_object_that_is_stored_with_an_encoding_is_read(bucket):
     assert everything(tr.TFRecordDataset(bucket.url, storage_options=bucket.options)) == RECORDS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", ["read_file", "cache_dir"])
 def test_a_broken_download_goes_on_from_where_it_broke(store, tmp_path, whole):
     url, options, left = f"{store.url}/data", {"storage_options": store.options}, []
@@ -237,6 +239,7 @@ def test_a_broken_download_goes_on_from_where_it_broke(store, tmp_path, whole):
     assert set(left) >= set(range(400_000, 0, -40_000))
 
 
+@pytest.mark.slow
 def test_a_slow_download_that_makes_progress_is_not_timed_out(store, dataset, monkeypatch):
     def trickle(request):
         yield reply_head(200, 8)
@@ -250,6 +253,7 @@ def test_a_slow_download_that_makes_progress_is_not_timed_out(store, dataset, mo
     assert len(store.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_stalled_request_is_reported_and_times_out(store, dataset, monkeypatch):
     monkeypatch.setenv("TORCHRECORDS_TIMEOUT", "0.1")
     store.answer = lambda request: b""
@@ -260,6 +264,7 @@ def test_a_stalled_request_is_reported_and_times_out(store, dataset, monkeypatch
         dataset[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
 def test_retry_after_is_honoured(store, dataset, text):
     times = []
@@ -312,6 +317,7 @@ def test_skip_instance_cache_leaks_no_connections(store):
     assert len(os.listdir("/dev/fd")) < before + 10
 
 
+@pytest.mark.slow
 def test_one_ctrl_c_ends_a_process_whose_server_has_stalled(store):
     stalled = threading.Event()
 

@@ -33,6 +33,7 @@ def folder(s3, tmp_path):
     return url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["", "/", "/part-*", "/*", "/part@3"])
 def test_directories_globs_and_shard_specs(folder, options, suffix):
     assert ids(DataLoader(open_numbered(folder + suffix, storage_options=options), 16)) == list(
@@ -40,6 +41,7 @@ def test_directories_globs_and_shard_specs(folder, options, suffix):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_make_their_own_connections(folder, options, method):
     stream = tr.IterableRecordDataset(

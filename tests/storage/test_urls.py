@@ -110,6 +110,7 @@ def test_a_writer_renames_in_a_store_that_can(cluster):
     assert not [name for name in cluster.find("/new") if name.endswith(".tmp")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inside", ["*.tfrecord", "/", "**"])
 def test_a_glob_keeps_its_chain(store, inside):
     archive = io.BytesIO()

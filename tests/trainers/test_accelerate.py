@@ -93,6 +93,7 @@ def test_a_loop_over_accelerates_own_loader_inside_ours_still_drops_its_padding(
         assert [len(accelerator.gather_for_metrics(torch.ones(4))) for _ in inner] == [3]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*set_vital")
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("is_stream", [False, True])

@@ -45,6 +45,7 @@ def test_whole_batches_give_workers_a_true_length_and_one_order(tmp_path):
     assert len(loader) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "ranks", "workers", "options", "delivered"),
     [

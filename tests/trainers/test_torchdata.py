@@ -20,6 +20,7 @@ def stateful():
     return StatefulDataLoader
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shuffle", "workers", "batch_size", "outer"),
     [("window", 0, 4, None), ("window", 2, 4, None), ("global", 2, None, 4)],
@@ -50,6 +51,7 @@ def test_a_stream_resumes_without_replay(stateful, tmp_path, shuffle, workers, b
             iter(resized)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [{}, {"num_workers": 1, "persistent_workers": True}])
 @pytest.mark.parametrize("is_stream", [False, True])
 def test_a_state_from_between_epochs_goes_on_with_the_next(stateful, tmp_path, is_stream, workers):

@@ -54,6 +54,7 @@ def test_each_phase_has_its_weights(sources):
     assert found == [[0.75, 0.25, 0]] * 2 + [[0, 0.5, 0.5]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(("ranks", "workers"), [(1, 0), (4, 0), (2, 2)])
 def test_each_global_step_is_close_to_the_weights(sources, shuffle, ranks, workers):

@@ -67,6 +67,7 @@ def case(request, tmp_path_factory):
     return Case(dataset, samples, lambda size: None if BATCHES & set(request.param) else size)
 
 
+@pytest.mark.slow
 def test_length_and_indexing(case):
     dataset, samples, _ = case
     assert samples_in(dataset) == samples
@@ -93,6 +94,7 @@ def test_locate_names_the_first_record(case):
         assert (int(place.path[-1]), place.record) == divmod(first, 100)
 
 
+@pytest.mark.slow
 def test_it_pickles_small_and_says_what_it_is(case):
     pickled = pickle.dumps(case.dataset)
     assert len(pickled) < 12_000
@@ -106,6 +108,7 @@ def state_at_epoch(dataset, **options):
     return loader.state_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, "global", "window"])
 def test_each_sample_comes_once_in_equal_steps_through_resumes_on_other_topologies(case, shuffle):
     options = {"shuffle": shuffle, "window_bytes": 20_000}
@@ -116,6 +119,7 @@ def test_each_sample_comes_once_in_equal_steps_through_resumes_on_other_topologi
     assert sorted(map(str, delivered)) == sorted(map(str, case.samples))
 
 
+@pytest.mark.slow
 def test_workers_deliver_each_sample_once(case):
     stream = tr.IterableRecordDataset(case.dataset, case.batch_size(3), shuffle=True)
     loader = tr.RecordLoader(stream, num_workers=2)
@@ -143,6 +147,7 @@ DENSE += [["mask", "pack"], ["mask", "spans", "advancing"]]
 DENSE += [["concat", "split", "indices"]]
 
 
+@pytest.mark.slow
 @needs_native
 @pytest.mark.parametrize(
     ("names", "window_bytes"),

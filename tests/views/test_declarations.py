@@ -51,6 +51,7 @@ def torchs_default(samples):
     return torch.utils.data.default_collate(samples)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", VIEWS)
 def test_padding_dtype_and_layout_hold_through_every_two_views(dataset, first):
     for names in (pair for pair in ALLOWED if pair[0] == first and pair != ("spans", "spans")):
@@ -67,6 +68,7 @@ def test_padding_dtype_and_layout_hold_through_every_two_views(dataset, first):
                 assert [type(words) for words in batch["words"]] == [list] * len(tokens), names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", sorted(set(VIEWS) - MAPS - BATCHES))
 def test_a_batch_of_no_samples_has_the_keys_and_dtypes_of_any_other(dataset, first):
     for names in ALLOWED:

@@ -35,6 +35,7 @@ LOADERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("view", ["pack", "bucket"])
 @pytest.mark.parametrize("parts", PARTS)
 @pytest.mark.parametrize("loader", LOADERS)

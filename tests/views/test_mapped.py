@@ -165,6 +165,7 @@ def decode(record):
     return record
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["map", "transform"])
 @pytest.mark.parametrize(
     "read",

@@ -44,6 +44,7 @@ def test_every_rank_sees_the_stated_proportions(sources, weights, ranks, batch_s
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, True, "window"])
 def test_a_mixture_shards_and_resumes(sources, shuffle):
     mixed = tr.MixedDataset(sources, [1, 1, 1], length=200)

@@ -46,6 +46,7 @@ def log_normal(count, longest):
     return lengths.clip(1, longest).astype(int).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", [False, True])
 @pytest.mark.parametrize("seed", range(12))
 def test_every_token_comes_once_in_each_epoch_through_chains_of_resumes(tmp_path, split, seed):

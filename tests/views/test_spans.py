@@ -47,6 +47,7 @@ def assert_holds(dataset, expected):
     assert plain(list(tr.IterableRecordDataset(dataset, 5))) == batches
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pad", [False, True])
 @pytest.mark.parametrize("hop", [1, 3])
 @pytest.mark.parametrize(

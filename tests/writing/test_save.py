@@ -115,6 +115,7 @@ def test_what_a_map_leaves_out_is_not_saved(tmp_path, kept):
     assert len(source.select([]).save(tmp_path / "none")) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("odd", "problem"),
     [
@@ -178,6 +179,7 @@ def test_a_terminal_shows_progress(tmp_path, capsys, monkeypatch):
     assert "5/5" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_store_gets_shards_indexes_and_lengths(bucket, tmp_path, scans, monkeypatch):
     source, where = documents(tmp_path / "source", [3, 1, 2]), {"storage_options": bucket.options}
     mapped = []

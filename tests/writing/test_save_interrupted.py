@@ -149,6 +149,7 @@ def on_ranks(world_size, work):
     return in_forks(*(as_rank(rank, world_size, work) for rank in range(world_size)))
 
 
+@pytest.mark.slow
 @needs_fork
 @pytest.mark.parametrize(
     ("world_size", "expected"), [(2, [0, 0, 1, 1, 0, 0]), (4, [0, 0, 1, 1, 2, 2])]
@@ -162,6 +163,7 @@ def test_each_rank_writes_a_share_and_gets_the_whole(source, tmp_path, world_siz
     assert on_ranks(world_size, work) == [0] * world_size
 
 
+@pytest.mark.slow
 @needs_fork
 def test_one_ranks_failure_ends_the_others_and_any_ranks_resume(source, tmp_path):
     def failing(rank):

@@ -32,6 +32,7 @@ def visible(bucket):
     return [name for name in bucket.names() if not name.startswith(".")]
 
 
+@pytest.mark.slow
 def test_a_large_file_arrives_as_it_was_written(bucket):
     payloads = [noise(6 << 20, seed) for seed in range(3)]
     write(bucket, payloads)
@@ -39,6 +40,7 @@ def test_a_large_file_arrives_as_it_was_written(bucket):
     assert everything(tr.TFRecordDataset(bucket.url, storage_options=bucket.options)) == payloads
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "GZIP"])
 def test_shards_arrive_with_their_indexes(bucket, scans, compression):
     write(bucket, records_per_shard=10, compression_type=compression)
@@ -75,6 +77,7 @@ def refusing(ending, status=403):
     return lambda request: refusal(status) if re.match(f"PUT \\S*{ending} ", request) else None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", ["00002.tmp", ".index"])
 def test_an_earlier_set_outlives_a_failed_upload_which_can_be_repeated(bucket, refused):
     write(bucket, records_per_shard=10)
@@ -86,6 +89,7 @@ def test_an_earlier_set_outlives_a_failed_upload_which_can_be_repeated(bucket, r
     assert (read(bucket), len(bucket.names())) == (PAYLOADS[::-1], 6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", SHARDS[::2])
 def test_old_and_new_shards_never_make_a_whole_set_and_no_record_is_lost(bucket, refused):
     write(bucket, records_per_shard=10)

@@ -20,6 +20,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", INFLATE)
 @pytest.mark.parametrize("sizes", [[], [0, 5, 300_000, 1_200_000, 1, 400_000]])
 def test_a_file_is_framed_compressed_and_indexed(tmp_path, scans, compression, sizes, kernels):
