@@ -166,7 +166,7 @@ def test_a_state_of_8192_ranks_and_a_billion_records_is_small(tmp_path):
 
 @pytest.mark.parametrize(
     ("size", "record_bytes", "mode"),
-    [(1 << 20, 64, "global"), (1 << 30, 64, "window"), (1 << 30, 1 << 17, "global")],
+    [(1 << 20, 64, "global"), (1 << 26, 64, "window"), (1 << 30, 1 << 17, "global")],
 )
 def test_shuffle_true_chooses_by_the_datas_size_and_mean_record(tmp_path, size, record_bytes, mode):
     with open(tmp_path / "data", "wb") as file:

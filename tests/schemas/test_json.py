@@ -207,3 +207,12 @@ def test_columns_of_two_keys_or_defaults_are_cached_apart(lines):
     for key, default, expected in [("a", 0, [1, 0]), ("b", 0, [2, 0]), ("b", 5, [2, 5])]:
         dataset = tr.JSONLinesDataset(path, {"x": Feature("int64", key=key, default=default)})
         assert dataset.column("x").tolist() == expected
+
+
+def test_a_large_batch_keeps_its_rows_and_names_the_right_line(lines):
+    rows = [{"x": list(range(n % 4))} for n in range(1000)]
+    features = {"x": Feature("int64", (None,))}
+    assert whole_batch(tr.JSONLinesDataset(lines(rows), features)) == {"x": [r["x"] for r in rows]}
+    rows[777] = {"x": ["text"]}
+    with pytest.raises(tr.FeatureError, match="line 778"):
+        whole_batch(tr.JSONLinesDataset(lines(rows), features))

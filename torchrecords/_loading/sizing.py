@@ -17,8 +17,8 @@ _UNITS_IN_A_WINDOW = 16 * UNITS_IN_A_BLOCK
 # Row groups are held decoded, and reach 100 MB. A block can be one of them, as no block cuts one.
 _ROW_GROUPS_IN_A_WINDOW, _LARGEST_DECODED_WINDOW = 16, 512 << 20
 _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 32
-# Past these, a disk spends its time on seeking: more data than a few windows, in small records.
-_LARGE_DATA, _SMALL_RECORD = 256 << 20, 32 << 10
+# Each small record read at random costs a system call, and a seek if it is not in the page cache.
+_LARGE_DATA, _SMALL_RECORD = 32 << 20, 32 << 10
 _MANY_SOURCES = 16
 _FEWEST_RECORDS_TO_MIX = 16
 _FEWEST_LANES_FOR_A_RANK = 4

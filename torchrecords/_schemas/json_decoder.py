@@ -6,13 +6,17 @@ from .._containers.json_text import BAD_LINE_REMEDY, parse_json
 from .._containers.records import Records
 from .._errors import CorruptRecordError, RowError
 from .._kernels.arrays import view_of
-from .columns import Column, objects
+from .columns import Column, concatenate, objects
 from .decoder import Decoder, Path
 from .explain import MissingError
 from .json_columns import column_from
 from .json_paths import keys_of, values_at
 from .spec import Feature
 from .value_decoder import ValueDecoder
+
+# The Python objects of so few lines stay in the processor's cache, and are gone before the garbage
+# collector would look through them.
+_LINES_AT_ONCE = 128
 
 
 def json_values(records: Records) -> list[Any]:
@@ -50,6 +54,18 @@ class JSONDecoder(ValueDecoder):
         return any(value is not None for value in found)
 
     def _columns(self, records: Records) -> dict[str, Any]:
+        parts = []
+        for first in range(0, max(1, len(records)), _LINES_AT_ONCE):
+            rows = slice(first, first + _LINES_AT_ONCE)
+            some = Records(records.buffer, records.starts[rows], records.sizes[rows])
+            try:
+                parts.append(self._columns_of_a_few(some))
+            except RowError as error:
+                raise error.at(first + error.row) from None
+        columns: dict[str, Any] = concatenate(parts)
+        return columns
+
+    def _columns_of_a_few(self, records: Records) -> dict[str, Any]:
         values, columns = json_values(records), {}
         self._refuse_unseen_keys(values)
         for name, key in self._keys.items():
