@@ -22,7 +22,7 @@ from .readahead import Pool
 from .slab import Slab
 from .window_contents import TABLE_BYTES, Contents
 
-_PART_BYTES = 4 << 20  # A window is read in parts: side by side, and checked while still in cache.
+_PART_BYTES = 8 << 20  # A window is read in parts: side by side, and checked while still in cache.
 _LARGE_PART_BYTES = 16 << 20
 _START_BITS = 40  # Those above them say which buffer a start is in.
 
@@ -110,7 +110,7 @@ def _part_bytes(view: Loadable, sizes: Ints) -> int:
         # A remote part's requests run side by side anyway. More parts only compete for the GIL.
         return _LARGE_PART_BYTES if view.cost().remote else _PART_BYTES
     # Parsing a part has a fixed cost of about a millisecond, which an episode or two do not repay.
-    are_episodes = sizes[0] > _PART_BYTES // 4
+    are_episodes = sizes[0] > _PART_BYTES // 8
     return _LARGE_PART_BYTES if are_episodes and not view.cost().remote else _PART_BYTES
 
 
