@@ -50,18 +50,13 @@ def random_access():
     print(f"building it takes {growth:.0f} MB above the idle process")
 
 
-def inflated_share(shuffle, window_bytes, ranks, workers):
-    """Plain bytes inflated by all consumers, as a multiple of the file's."""
-    dataset, total = tr.TFRecordDataset(LARGE), 0
-    meter = dataset._stored.source.meter
+def inflated_share(shuffle, window_bytes, ranks):
+    """Plain bytes inflated by all ranks, as a multiple of the file's."""
+    dataset = tr.TFRecordDataset(LARGE)
     for rank in range(ranks):
         options = {"window_bytes": window_bytes, "rank": rank, "world_size": ranks}
-        stream = tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle, **options)
-        loader = tr.RecordLoader(
-            stream, num_workers=workers, collate_fn=lambda _: (os.getpid(), meter.inflated)
-        )
-        total += sum(dict(iter(loader)).values())
-    return total / dataset._stored.source.compressed_bytes
+        assert sum(map(len, tr.IterableRecordDataset(dataset, BATCH, shuffle=shuffle, **options)))
+    return dataset._stored.source.meter.inflated / dataset._stored.source.compressed_bytes
 
 
 def window_memory(window_bytes):
@@ -90,15 +85,15 @@ def tf_data_mixing(window_bytes):
 if __name__ == "__main__":
     write_data()
     random_access()
-    print(f"reading in order inflates {inflated_share(False, None, 1, 0):.3f} times the plain size")
+    print(f"reading in order inflates {inflated_share(False, None, 1):.3f} times the plain size")
     print(f"a perfect shuffle of {LABELS} labels has {np.log2(LABELS):.2f} bits")
     for size in (4 * MIB, 16 * MIB, 64 * MIB):
         stream = tr.IterableRecordDataset(
             tr.TFRecordDataset(SORTED), BATCH, shuffle="window", window_bytes=size
         )
         print(
-            f"window of {size // MIB} MiB: 2 ranks of 2 workers inflate "
-            f"{inflated_share('window', size, 2, 2):.2f} times the plain size; a consumer takes "
+            f"window of {size // MIB} MiB: 4 ranks inflate "
+            f"{inflated_share('window', size, 4):.2f} times the plain size; a consumer takes "
             f"{in_new_process(window_memory, size):.0f} MB; batches have {mixing(stream):.2f} "
             f"bits, tf.data's {in_new_process(tf_data_mixing, size):.2f}"
         )

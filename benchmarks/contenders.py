@@ -31,10 +31,10 @@ def ids_of(batch):
 # Each contender yields the ids of one batch after another.
 
 
-def map_style(workload, workers=0):
+def map_style(workload, workers=0, **options):
     from torch.utils.data import DataLoader
 
-    dataset = open_dataset(workload)
+    dataset = open_dataset(workload, **options)
     for batch in DataLoader(dataset, workload.batch, shuffle=True, num_workers=workers):
         yield ids_of(batch)
 
@@ -151,6 +151,7 @@ def tfrecord2idx(workload):
 
 CONTENDERS = {
     "map-style": map_style,
+    "map-style, mmap": partial(map_style, mmap=True),
     "map-style, 2 workers": partial(map_style, workers=2),
     "global": partial(stream, shuffle="global"),
     "global, mmap": partial(stream, shuffle="global", mmap=True),

@@ -16,7 +16,6 @@ from torchrecords._cli import main
 
 SHARD, PACK = 10**6, 128
 FEATURES = {"tokens": tr.Feature("int32", (None,))}
-WINDOWS_MB = 2 * 64 * 2**20 / 10**6  # The one in use, and the next.
 
 
 def prepare(count):
@@ -68,9 +67,9 @@ def report(folder, count):
     taken = median(in_new_process(first_batch, folder) for _ in range(5))
     print(f"  the first batch of packs comes after {taken:.2f} s ({verdict(taken < 2, 2)})")
     size = in_new_process(packed_worker, folder)
-    rest = size - whole - WINDOWS_MB  # Most of a plain worker is its own import of torch.
+    rest = size - whole  # A plain worker has its own import of torch, and two windows.
     met = verdict(rest < 200, 200)
-    print(f"  a worker has {size:.0f} MB: {rest:.0f} beside a plain one and two windows ({met})")
+    print(f"  a worker has {size:.0f} MB: {rest:.0f} beside a plain one ({met})")
 
 
 if __name__ == "__main__":

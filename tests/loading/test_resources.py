@@ -1,7 +1,9 @@
 """A stream's memory, threads, descriptors and downloads stay within bounds."""
 
 import gzip
+import time
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 
 import torchrecords as tr
 from tests.support import example, needs_native, noise, numbered, script, write
+from torchrecords._loading import reader
 
 MIB = 1 << 20
 
@@ -124,3 +127,25 @@ def test_a_program_ends_cleanly_while_a_map_is_running_ahead(tmp_path):
     """
     result = script(leaving, tmp_path / "data")
     assert (result.stdout, result.stderr) == ("20\n", "")
+
+
+def test_a_third_window_waits_until_the_first_is_let_go(tmp_path, monkeypatch):
+    (tmp_path / "data").write_bytes(bytes(8 * MIB))
+    alive, counts, read = weakref.WeakSet(), [], reader.WindowBuffer.read
+
+    class Watched(reader.WindowBuffer):
+        def __init__(self, *arguments):
+            alive.add(self)
+            counts.append(len(alive))
+            super().__init__(*arguments)
+
+        def read(self, *arguments):
+            time.sleep(0.005)
+            return read(self, *arguments)
+
+    monkeypatch.setattr(reader, "WindowBuffer", Watched)
+    monkeypatch.setattr(reader, "_PATIENCE", 60)
+    dataset = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
+    options = {"shuffle": "window", "window_bytes": MIB, "num_threads": 2}
+    assert sum(map(len, tr.IterableRecordDataset(dataset, 64, **options))) == len(dataset)
+    assert (len(counts) >= 8, max(counts)) == (True, 2)

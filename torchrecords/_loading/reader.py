@@ -1,15 +1,17 @@
 """Reading one worker's share of one rank's epoch: from the plan, through windows, to rows."""
 
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
+from threading import Event
 from typing import TypeVar
 
 from .._kernels.arrays import Ints
 from .._order.plan import Plan
-from .._timing import PLANNING, stage
+from .._timing import PLANNING, WAITING, stage
 from .._views.alike import Alike
 from .._views.protocol import View
 from .._views.rows import Rows
@@ -21,6 +23,7 @@ from .window_contents import Contents, within_bytes
 _T = TypeVar("_T")
 
 _REMOTE_PARTS_AT_ONCE = 16
+_PATIENCE = 0.1  # Seconds to wait for an old window's memory, before a third window takes more.
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,15 @@ class Reader:
         # A local window may inflate on from where the one before ends. Remote ones overlap to hide
         # their latency, but the first has the network to itself, as training waits for it.
         may_overlap = False
+        freed: deque[Event] = deque()
         for contents in planned:
-            yield (window := WindowBuffer(contents, parts, alike))
+            if len(freed) == 2:  # The last fetches from the older window are still under way.
+                with stage(WAITING):
+                    freed.popleft().wait(_PATIENCE)
+            window = WindowBuffer(contents, parts, alike)
+            freed.append(Event())
+            weakref.finalize(window, freed[-1].set)
+            yield window
             if not may_overlap:
                 window.wait()
             may_overlap = self.view.cost().remote
@@ -119,7 +129,7 @@ class Reader:
                 )
                 at += size
             done += len(window.samples)
-            del window  # The next step starts to load a third.
+            del window  # The next step starts to load another in its place.
 
 
 def _one_ahead(items: Iterator[_T], pool: Pool) -> Iterator[_T]:
