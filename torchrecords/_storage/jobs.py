@@ -5,7 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from .._timing import carried
@@ -13,6 +14,8 @@ from .._timing import carried
 _T = TypeVar("_T")
 
 _REQUESTS_AT_ONCE = 32
+# A Ctrl-C that lands on another thread, or just before a wait begins, is only seen after that wait.
+_LONGEST_SLEEP = 0.5
 
 
 def in_background(job: Callable[[], _T]) -> "Future[_T]":
@@ -68,7 +71,8 @@ def run_on_threads(
             workers[-1].start()
         for number in range(len(jobs)):
             while number not in results and number not in errors:
-                finished.get()
+                with suppress(Empty):
+                    finished.get(timeout=_LONGEST_SLEEP)
             if number in errors:
                 raise errors[number]
         return [results[number] for number in range(len(jobs))]
