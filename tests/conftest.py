@@ -5,6 +5,8 @@ import os
 import pkgutil
 import socket
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,7 @@ os.environ["NO_GCE_CHECK"] = "true"
 # Idle OpenMP threads spin, which starves the processes that tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each new Python compiles the package again.
 if sys.platform != "win32":
     os.environ["GLOO_SOCKET_IFNAME"] = next(n for _, n in socket.if_nameindex() if n[:2] == "lo")
 
@@ -38,10 +41,16 @@ def quick_collections():
     gc.freeze()
 
 
+@pytest.fixture(scope="session")
+def caches(tmp_path_factory):
+    """They are apart, as pytest lists its own folder each time that it makes one in it."""
+    return tmp_path_factory.mktemp("caches")
+
+
 @pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
+def cache(caches, monkeypatch):
     """Every test starts with an empty cache of its own."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = Path(tempfile.mkdtemp(dir=caches))
     monkeypatch.setenv("TORCHRECORDS_CACHE", str(folder))
     return folder
 

@@ -167,20 +167,17 @@ def python(*arguments, check=True, env=None, **options):
     return result
 
 
-def program(*arguments, env=None, **options):
-    """As `python`, for whole jobs. It starts and ends sooner, so it cannot test an exit."""
-    paths = filter(None, [str(ROOT / "tests" / "hurried"), os.environ.get("PYTHONPATH")])
-    return python(*arguments, env={"PYTHONPATH": os.pathsep.join(paths), **(env or {})}, **options)
-
-
 def script(text, *arguments, **options):
     code = "import os, sys, torchrecords as tr\n" + textwrap.dedent(text)
     return python("-c", code, *arguments, **options)
 
 
 def torchrun(ranks, *arguments, **options):
-    launch = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-    return program("-m", "torch.distributed.run", *launch, *arguments, **options)
+    return python("-m", "torch.distributed.run", *torchrun_options(ranks), *arguments, **options)
+
+
+def torchrun_options(ranks):
+    return ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
 
 
 def documents(path, lengths, start=0, compression=None, **options):

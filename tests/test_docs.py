@@ -5,7 +5,8 @@ import re
 import pytest
 
 import torchrecords as tr
-from tests.support import ROOT, program, require
+from tests.jobs import job
+from tests.support import ROOT, require
 
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXTS = {page: page.read_text(encoding="utf-8") for page in MANUAL}
@@ -24,7 +25,8 @@ def test_snippets_run(page, tmp_path):
         with tr.TFRecordWriter(tmp_path / "data" / "train", records_per_shard=500) as writer:
             for number in range(1000):
                 writer.write({"label": number % 10, "tokens": list(range(number % 50))})
-    assert "Traceback" not in program("-c", PAGES[page], cwd=tmp_path).stderr
+    (tmp_path / "snippets.py").write_text(PAGES[page], encoding="utf-8")
+    assert "Traceback" not in job("snippets.py", cwd=tmp_path).stderr
 
 
 def test_the_readme_lists_every_page():

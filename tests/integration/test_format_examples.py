@@ -5,7 +5,8 @@ import re
 import pytest
 
 import torchrecords as tr
-from tests.support import ROOT, program, require, skip_outside_ci
+from tests.jobs import job
+from tests.support import ROOT, python, require, skip_outside_ci
 
 EXAMPLES = ROOT / "examples"
 GPT2 = "openai-community/gpt2"
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 def output_of(name, *arguments):
-    return program(EXAMPLES / name, *arguments, env={"OMP_NUM_THREADS": "1"}).stdout
+    return job(EXAMPLES / name, *arguments).stdout
 
 
 def losses_in(output):
@@ -37,7 +38,7 @@ def test_text_is_tokenised_once_by_gpt2_and_then_packed_and_mixed(tmp_path):
     download = (
         f"import huggingface_hub as hub; print(hub.hf_hub_download({GPT2!r}, 'tokenizer.json'))"
     )
-    result = program("-c", download, check=False)
+    result = python("-c", download, check=False)
     if result.returncode:
         skip_outside_ci(f"GPT-2's tokenizer cannot be downloaded: {result.stderr}")
     tokenizer = Tokenizer.from_file(result.stdout.strip())

@@ -5,7 +5,8 @@ import re
 import pytest
 import torch
 
-from tests.support import ROOT, torchrun
+from tests.jobs import job
+from tests.support import ROOT
 
 EXAMPLE = ROOT / "examples" / "jpeg_classification.py"
 # An epoch has 12 steps, so this is the 8th of the second one, and 3 after a checkpoint.
@@ -39,9 +40,9 @@ def weights(folder):
 def test_a_run_killed_in_mid_epoch_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     unbroken, broken, script = tmp_path / "unbroken", tmp_path / "broken", tmp_path / "killed.py"
     script.write_text(KILLED_AT_STEP_20)
-    assert steps_by_epoch(torchrun(2, EXAMPLE, unbroken)) == {0: 12, 1: 12, 2: 12}
+    assert steps_by_epoch(job(EXAMPLE, unbroken, ranks=2)) == {0: 12, 1: 12, 2: 12}
 
-    killed = torchrun(2, script, broken, check=False)
+    killed = job(script, broken, ranks=2, check=False)
     assert (killed.returncode != 0, steps_by_epoch(killed)) == (True, {0: 12})
-    assert steps_by_epoch(torchrun(2, EXAMPLE, broken)) == {1: 7, 2: 12}
+    assert steps_by_epoch(job(EXAMPLE, broken, ranks=2)) == {1: 7, 2: 12}
     torch.testing.assert_close(weights(broken), weights(unbroken), rtol=0, atol=0)

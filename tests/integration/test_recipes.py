@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import torchrecords as tr
-from tests.support import ROOT, example, torchrun, write
+from tests.jobs import job
+from tests.support import ROOT, example, write
 
 CLONING, LANGUAGE = (
     ROOT / f"examples/{name}.py" for name in ("behaviour_cloning", "language_model")
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 def run(ranks, *arguments):
     """The losses that it prints, and how many samples it drew from each source."""
-    result = torchrun(ranks, *arguments)
+    result = job(*arguments, ranks=ranks)
     assert "UserWarning" not in result.stderr
     losses = list(map(float, re.findall(r"loss ([\d.]+)", result.stdout)))
     return losses, np.array(json.loads(re.search(r"from each \w+: (.*)", result.stdout)[1]))

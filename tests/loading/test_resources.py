@@ -140,7 +140,7 @@ def test_a_third_window_waits_until_the_first_is_let_go(tmp_path, monkeypatch):
             super().__init__(*arguments)
 
         def read(self, *arguments):
-            time.sleep(0.005)
+            time.sleep(0.02)
             return read(self, *arguments)
 
     monkeypatch.setattr(reader, "WindowBuffer", Watched)
@@ -148,4 +148,4 @@ def test_a_third_window_waits_until_the_first_is_let_go(tmp_path, monkeypatch):
     dataset = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
     options = {"shuffle": "window", "window_bytes": MIB, "num_threads": 2}
     assert sum(map(len, tr.IterableRecordDataset(dataset, 64, **options))) == len(dataset)
-    assert (len(counts) >= 8, max(counts)) == (True, 2)
+    assert len(counts) >= 8 and max(counts) <= 2

@@ -5,7 +5,7 @@ import multiprocessing
 
 import pytest
 
-from tests.support import ROOT, numbered, open_numbered, program, require
+from tests.support import ROOT, numbered, open_numbered, python, require
 from tests.trainers.support import drawn, flat
 from tests.trainers.table import ELASTIC, EPOCHS, EVALUATION_RECORDS, ROWS, TRAINING_RECORDS
 
@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
     numbered(folder / "training", TRAINING_RECORDS)
     numbered(folder / "evaluation", EVALUATION_RECORDS)
     env = {"HF_HUB_OFFLINE": "1", "USE_TF": "0", "TORCHRECORDS_CACHE": str(folder / "cache")}
-    program("-m", "tests.trainers.table", folder, cwd=ROOT, env=env)
+    python("-m", "tests.trainers.table", folder, cwd=ROOT, env=env)
     return folder
 
 
