@@ -67,6 +67,8 @@ def test_a_part_of_packs_is_still_augmented_anew_and_all_of_them_are_still_repac
     [
         (lambda d: tr.MixedDataset([d], [1]).map(dict), "MixedDataset"),
         (lambda d: tr.MixedDataset([d], [1], advance=False), "MixedDataset"),
+        (lambda d: tr.from_sequence(tr.MixedDataset([d], [1]), name="x"), "MixedDataset"),
+        (lambda d: tr.from_sequence(d + d, name="x"), "repeats"),
         (lambda d: d.spans("tokens", 3, hop=2), "spans that overlap"),
         (lambda d: d.spans("tokens", {"tokens": [-1, 0]}), "spans that overlap"),
         (lambda d: d.select([1, 2, 1]), "repeats"),
@@ -88,7 +90,13 @@ def test_a_split_of_overlapping_records_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda d: d.spans("tokens", 3, hop=3), lambda d: tr.concat(d.split(0.5, 0.5))]
+    "make",
+    [
+        lambda d: d.spans("tokens", 3, hop=3),
+        lambda d: tr.concat(d.split(0.5, 0.5)),
+        lambda d: tr.from_sequence(d, name="x"),
+        lambda d: tr.from_sequence(Subset(range(9), [1, 2]), name="x"),
+    ],
 )
 def test_a_split_of_what_holds_data_once_is_allowed(dataset, make):
     view = make(dataset)

@@ -1,6 +1,7 @@
 """from_sequence: any map-style dataset as a source."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from torch.utils.data import IterableDataset, Subset
@@ -8,7 +9,7 @@ from torch.utils.data import IterableDataset, Subset
 from .._batching.sequence import Take
 from .._views.mapped import Taken
 from .._views.numbered import Numbered
-from .base import Derived, RecordDataset
+from .base import Derived, RecordDataset, view_of
 
 
 def from_sequence(samples: Any, *, name: str) -> RecordDataset:
@@ -32,5 +33,8 @@ def from_sequence(samples: Any, *, name: str) -> RecordDataset:
     is_batched = hasattr(samples, "__getitems__") and not isinstance(
         samples, RecordDataset | Subset
     )
-    view = Taken(Numbered(name, len(samples)), Take(samples, is_batched))
+    wrapped = None
+    with suppress(TypeError):  # What another library's dataset holds cannot be known.
+        wrapped = view_of(samples)
+    view = Taken(Numbered(name, len(samples), wrapped), Take(samples, is_batched))
     return Derived(view, f"from_sequence({len(view):,} samples of a {kind}, name={name!r})")

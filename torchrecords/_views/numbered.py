@@ -2,7 +2,8 @@
 
 from .._containers.records import Place
 from .keys import Keys
-from .protocol import Cost, Renumbering, Route, Settings
+from .obstacles import obstacle_to_splitting
+from .protocol import Cost, Renumbering, Route, Settings, View
 from .rows import Columns, Rows
 
 # A shuffle's geometry follows from this, so it must be the same on every rank.
@@ -14,8 +15,9 @@ class Numbered(Renumbering):
     is_one_to_one = False
     defers = False
 
-    def __init__(self, label: str, length: int) -> None:
-        self._label, self._length = label, length
+    def __init__(self, label: str, length: int, wrapped: View | None) -> None:
+        """`wrapped` is the view of the sequence, if that is a dataset of ours."""
+        self._label, self._length, self._wrapped = label, length, wrapped
 
     def __len__(self) -> int:
         return self._length
@@ -28,6 +30,9 @@ class Numbered(Renumbering):
 
     def cost(self) -> Cost:
         return Cost(_SAMPLE_BYTES)
+
+    def obstacle_to_splitting(self, by: str | None) -> str | None:
+        return None if self._wrapped is None else obstacle_to_splitting(self._wrapped, by)
 
     def route(self, keys: Keys) -> Route:
         return Route(keys, [])

@@ -26,13 +26,17 @@ def source_of_variation(view: View) -> str | None:
     return next((inner.obstacle_to_cutting() for inner in descendants(view) if inner.varies), None)
 
 
-def require_splittable(view: View, by: str | None) -> None:
+def obstacle_to_splitting(view: View, by: str | None) -> str | None:
     views = list(descendants(view))
     obstacle = next(filter(None, (inner.obstacle_to_splitting(by) for inner in views)), None)
     is_tree = sum(len(inner.children) for inner in views) < len(set(map(_data_of, views)))
     if not obstacle and by is None and not is_tree and _reaches_twice(view):
-        obstacle = "a concat that repeats records"
-    if obstacle:
+        return "a concat that repeats records"
+    return obstacle
+
+
+def require_splittable(view: View, by: str | None) -> None:
+    if obstacle := obstacle_to_splitting(view, by):
         grouped = "" if by else " Or pass by= a key that such samples share, such as a record's id."
         raise ValueError(
             f"split cannot come after {obstacle}, which puts the same data in several samples: "
