@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import torchrecords as tr
 from tests.parquet.files import pa, pq, write
-from tests.support import plain, require
+from tests.support import PUBLIC, needs_public, plain, require
 from torchrecords._schemas.arrow import inference
 
 NOON = dt.datetime(2024, 2, 29, 12, 0, 1)
@@ -93,6 +93,21 @@ def test_every_type_has_the_values_that_pyarrow_gives(tmp_path, has_nulls):
     for batch in [dataset.read_batch([8, 6, 6, 0]), dataset.read_batch(range(9)), *stream]:
         for row, number in enumerate(batch["id"].tolist()):
             assert plain(by_row(batch, row)) == expected[number]
+
+
+@needs_public
+def test_other_peoples_files_have_the_values_that_pyarrow_gives():
+    require("pandas")  # Without it, pyarrow has no Python value for nanoseconds.
+    listed = json.loads((PUBLIC / "other_formats.json").read_text())["files"]
+    files = [file for file in listed if file["kind"] == "parquet"]
+    assert len(files) >= 8
+    for file in files:
+        expected = pq.ParquetFile(PUBLIC / file["path"]).read().to_pylist()
+        dataset = tr.ParquetDataset(PUBLIC / file["path"])
+        assert len(dataset) == file["count"]
+        batch = dataset.read_batch(range(len(dataset)))
+        rows = [plain(by_row(batch, row)) for row in range(len(dataset))]
+        np.testing.assert_equal(rows, plain(expected), file["path"])  # NaN equals NaN.
 
 
 def test_numbers_are_tensors_of_the_stored_type_that_can_be_written_to(tmp_path):
