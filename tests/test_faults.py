@@ -166,6 +166,34 @@ def test_ctrl_c_ends_an_epoch_at_once(tmp_path, workers):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "run_on_threads([stall, list], 2)",
+        "result_of(in_background(stall))",
+        "store_of(Location.of('memory://data', None))._call(stall, None)",
+    ],
+)
+def test_a_ctrl_c_that_lands_on_another_thread_ends_the_wait_for_it(wait):
+    interrupted = f"""
+        import signal, threading, time
+        from torchrecords._storage import Location, in_background, run_on_threads
+        from torchrecords._storage.remote import store_of
+        from torchrecords._timing import result_of
+
+        def stall(*_):
+            time.sleep(0.2)
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            time.sleep(15)
+            os._exit(1)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        {wait}
+    """
+    assert "KeyboardInterrupt" in script(interrupted, check=False).stderr
+
+
+@pytest.mark.slow
 def test_ctrl_c_stops_the_scans_on_every_thread(http):
     for name in "ab":
         write(http.folder / name, [bytes(2 << 20)] * 40)

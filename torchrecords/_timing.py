@@ -6,8 +6,9 @@ A thread is in one stage at a time: the time of a stage inside another counts on
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, nullcontext
+from concurrent import futures
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -17,6 +18,8 @@ READING, DECOMPRESSING, PARSING = "reading", "decompressing", "parsing"
 PLANNING, DECODING, COLLATING, TRANSFER = "planning", "decoding", "collating", "transfer"
 WAITING = "waiting"  # For another thread or process, whose own stage says what for.
 
+# Python sees a Ctrl-C only after a wait if it lands on another thread, or on Windows.
+LONGEST_SLEEP = 0.5
 _POLL_SECONDS = 0.002
 
 Span = Callable[[str], AbstractContextManager[Any]]
@@ -110,12 +113,19 @@ def carried(job: Callable[[], _T]) -> Callable[[], _T]:
 def result_of(future: "Future[_T]") -> _T:
     """A profiler sees only its own thread, so the wait is shown as the stage that holds it up."""
     if future.done() or (clock := running.clock) is None:
-        return future.result()
+        return _awaited(future)
     timings = clock.timings
     with stage(WAITING):
         while (span := timings.span) is not None and not future.done():
             awaited = timings.oldest_stage()
             with nullcontext() if awaited == WAITING else span(awaited):
                 while not future.done() and timings.oldest_stage() == awaited:
-                    wait([future], _POLL_SECONDS)
-        return future.result()
+                    futures.wait([future], _POLL_SECONDS)
+        return _awaited(future)
+
+
+def _awaited(future: "Future[_T]") -> _T:
+    while not future.done():
+        with suppress(futures.TimeoutError):
+            future.exception(LONGEST_SLEEP)
+    return future.result()

@@ -18,7 +18,7 @@ import pytest
 
 import torchrecords as tr
 from tests.stores import refusal, reply_head
-from tests.support import everything, framed, noise, script
+from tests.support import everything, framed, noise
 
 DATA = noise(400_000)
 RECORDS = [DATA[at : at + 100] for at in range(0, len(DATA), 100)]
@@ -344,20 +344,3 @@ def test_one_ctrl_c_ends_a_process_whose_server_has_stalled(store):
             assert b"KeyboardInterrupt" in process.communicate(timeout=12)[1]
         finally:
             process.kill()
-
-
-def test_a_ctrl_c_that_lands_on_a_jobs_thread_ends_the_wait_for_it():
-    interrupted = """
-        import signal, threading, time
-        from torchrecords._storage import run_on_threads
-
-        def stall():
-            time.sleep(0.2)
-            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
-            time.sleep(15)
-            os._exit(1)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        run_on_threads([stall, list], 2)
-    """
-    assert "KeyboardInterrupt" in script(interrupted, check=False).stderr

@@ -24,6 +24,7 @@ from .window_contents import TABLE_BYTES, Contents
 
 _PART_BYTES = 8 << 20  # A window is read in parts: side by side, and checked while still in cache.
 _LARGE_PART_BYTES = 16 << 20
+_EPISODE_BYTES = 1 << 20
 _START_BITS = 40  # Those above them say which buffer a start is in.
 
 
@@ -70,7 +71,7 @@ class WindowBuffer:
 
     def records(self, first: int, count: int) -> Records | None:
         """The record of each of some samples, if they are of datasets that are parsed alike."""
-        table = self._in_order.result() if self._in_order else None
+        table = result_of(self._in_order) if self._in_order else None
         if table is None:
             return None
         return Records(self._slab.memory, *table[first : first + count].T.copy())
@@ -110,7 +111,7 @@ def _part_bytes(view: Loadable, sizes: Ints) -> int:
         # A remote part's requests run side by side anyway. More parts only compete for the GIL.
         return _LARGE_PART_BYTES if view.cost().remote else _PART_BYTES
     # Parsing a part has a fixed cost of about a millisecond, which an episode or two do not repay.
-    are_episodes = sizes[0] > _PART_BYTES // 8
+    are_episodes = sizes[0] > _EPISODE_BYTES
     return _LARGE_PART_BYTES if are_episodes and not view.cost().remote else _PART_BYTES
 
 

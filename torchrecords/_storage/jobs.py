@@ -9,13 +9,11 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from .._timing import carried
+from .._timing import LONGEST_SLEEP, carried
 
 _T = TypeVar("_T")
 
 _REQUESTS_AT_ONCE = 32
-# A Ctrl-C that lands on another thread, or just before a wait begins, is only seen after that wait.
-_LONGEST_SLEEP = 0.5
 
 
 def in_background(job: Callable[[], _T]) -> "Future[_T]":
@@ -72,7 +70,7 @@ def run_on_threads(
         for number in range(len(jobs)):
             while number not in results and number not in errors:
                 with suppress(Empty):
-                    finished.get(timeout=_LONGEST_SLEEP)
+                    finished.get(timeout=LONGEST_SLEEP)
             if number in errors:
                 raise errors[number]
         return [results[number] for number in range(len(jobs))]

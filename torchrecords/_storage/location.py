@@ -53,6 +53,12 @@ def split_url(url: str, query: bool = True) -> Url:
     return Url(*found.groups())
 
 
+def fixed_part(pattern: str) -> str:
+    """The folders before a glob's first wildcard, with their last slash."""
+    literal = re.split(r"[*?[]", pattern)[0]
+    return literal[: literal.rfind("/") + 1]
+
+
 def secrets_in(url: str) -> list[str]:
     return _SECRETS.findall(url)
 

@@ -16,6 +16,7 @@ from .._batching.rows import LEFT_OUT, decoded, each_sample
 from .._errors import RowError
 from .._schemas.decoder import Path
 from .._storage import in_background
+from .._timing import result_of
 from .._views.keys import Keys
 from .._views.mapped import has_map, runs_in_order
 from .._views.protocol import View
@@ -61,9 +62,9 @@ def pieces_of(view: View, epoch: int, shards: Sequence[range]) -> Generator[Piec
         for job in jobs:
             running.append(in_background(job))
             if len(running) > threads:
-                yield running.popleft().result()
+                yield result_of(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield result_of(running.popleft())
     finally:
         stopped.set()
 

@@ -2,12 +2,11 @@
 
 import glob
 import posixpath
-import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..._errors import printable
-from ..location import is_url, public_name
+from ..location import fixed_part, is_url, public_name
 from .names import plain_path
 from .trees import Tree
 
@@ -28,7 +27,7 @@ _KINDS = (
 def refuse_logged_table(tree: Tree, pattern: str, is_folder: bool) -> None:
     """The pattern is a folder or a glob, at the top of a table or among its partitions."""
     path = plain_path(pattern)
-    folder = path.rstrip("/") if is_folder else posixpath.dirname(re.split(r"[*?[]", path)[0])
+    folder = (path if is_folder else fixed_part(path)).rstrip("/")
     while "=" in unquote(posixpath.basename(folder)):
         folder = posixpath.dirname(folder)
     for kind in _KINDS:

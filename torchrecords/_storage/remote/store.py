@@ -5,7 +5,6 @@ up when it stalls.
 """
 
 import os
-import re
 import time
 from asyncio import run_coroutine_threadsafe
 from collections.abc import Callable, Coroutine
@@ -15,8 +14,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..._errors import printable
+from ..._timing import LONGEST_SLEEP
 from ..jobs import in_background
-from ..location import Location, Status, split_url
+from ..location import Location, Status, fixed_part, split_url
 from .clients import BLIND, SENDING, client_class, connect, protocols_of, stall_seconds
 from .failures import FinalError
 from .retries import retrying
@@ -137,8 +137,8 @@ class Store:
     def _search(self, filesystem: Any, path: str) -> dict[str, Status]:
         filesystem.invalidate_cache()
         # fsspec's names lack the host and the chain, so only what the glob matched is used.
-        fixed, url = _fixed_part(path).strip("/"), split_url(self.location.address, query=False)
-        start = _fixed_part(url.root + url.path)
+        fixed, url = fixed_part(path).strip("/"), split_url(self.location.address, query=False)
+        start = fixed_part(url.root + url.path)
         found = {}
         for name, info in filesystem.glob(path, detail=True).items():
             rest = name.lstrip("/").removeprefix(fixed).lstrip("/")
@@ -179,7 +179,7 @@ class Store:
         limit = patience and patience * stall_seconds()
         self._note_progress()
         try:
-            while not wait([future], limit and self._progressed_at + limit - time.monotonic()).done:
+            while not wait([future], min(limit or LONGEST_SLEEP, LONGEST_SLEEP)).done:
                 if limit and time.monotonic() >= self._progressed_at + limit:
                     raise TimeoutError(f"no progress in {limit:g} s")
             return future.result()
@@ -192,9 +192,3 @@ class Store:
     def _unusable(self, problem: str) -> FinalError:
         name = printable(self.location.name)
         return FinalError(OSError(f"{name}: the server {problem}. Download the file first."))
-
-
-def _fixed_part(pattern: str) -> str:
-    """The folders before the first wildcard, with their last slash."""
-    literal = re.split(r"[*?[]", pattern)[0]
-    return literal[: literal.rfind("/") + 1]
