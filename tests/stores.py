@@ -103,9 +103,9 @@ class WebFolder(Store):
     def put(self, name, data):
         path = self._folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        earlier = path.stat().st_mtime_ns if path.exists() else 0
+        earlier = path.stat().st_mtime if path.exists() else 0
         path.write_bytes(data)
-        os.utime(path, ns=(earlier + 1, earlier + 1))  # Its ETag.
+        os.utime(path, (earlier + 1, earlier + 1))  # Its ETag.
 
     def remove(self, name):
         (self._folder / name).unlink()

@@ -24,7 +24,7 @@ def stamped(source, stamp, failing=None):
     """Its samples say which attempt made them."""
 
     def apply(sample):
-        if sample["id"] == failing:
+        if int(sample["id"]) == failing:
             raise KeyError(failing)
         return {"id": sample["id"], "stamp": stamp, "list": [stamp] * int(sample["id"])}
 

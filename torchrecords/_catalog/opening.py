@@ -73,7 +73,7 @@ class Opener:
         file = open_file(location, self.settings)
         slot = self.slot(file)
         index = slot.find() if slot else None
-        if not index:
+        if not index:  # With one, it has been taken for this format before.
             self.refuse_other_format(file)
         return self._ready(file, slot, index, report, meter)
 

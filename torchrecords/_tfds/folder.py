@@ -2,7 +2,7 @@
 
 import glob
 import json
-import os
+import posixpath
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -55,7 +55,7 @@ class Folder:
         prefix = self.name  # A data set that was renamed keeps its old one.
         if lengths and not exists(shard(prefix, 0)):
             before, _, after = shard("\0", 0).basename.partition("\0")
-            names = map(os.path.basename, _matches(self.place, "*"))
+            names = map(posixpath.basename, _matches(self.place, "*"))
             found = [name for name in names if name.endswith(after)]
             if len(found) == 1:
                 prefix = found[0].removeprefix(before).removesuffix(after)
@@ -102,7 +102,7 @@ def _latest_version(place: Location) -> Location:
             if _VERSION.fullmatch(version):
                 versions.setdefault("".join(config), []).append(version)
     latest = [
-        os.path.join(config, max(found, key=lambda name: list(map(int, name.split(".")))))
+        posixpath.join(config, max(found, key=lambda name: list(map(int, name.split(".")))))
         for config, found in sorted(versions.items())
     ]
     if not latest:
