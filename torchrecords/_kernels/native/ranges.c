@@ -5,6 +5,7 @@
 #include "kernels.h"
 
 #define WORTH_A_RING 512 /* reads: setting one up costs as much as a hundred of them */
+#define WORTH_ANNOUNCING (16 << 10) /* bytes: copying them costs several system calls */
 
 static bool read_exactly(Read read, int *error) {
     while (read.size > 0) {
@@ -86,6 +87,9 @@ int64_t read_ranges(OpenFiles files, Ranges ranges, uint8_t *out, int *error) {
     size_t count = merge(files.table, ranges, out, reads);
     if (has_mapping(files)) count = read_mapped(files.regions, reads, count);
     if (count >= WORTH_A_RING) read_cached(reads, count);
+    for (size_t i = 1; i < count; i++) /* Or each would wait for the disk in its turn. */
+        if (reads[i].size >= WORTH_ANNOUNCING)
+            announce_read(reads[i].descriptor, reads[i].size, reads[i].offset);
     int64_t failed = -1;
     for (size_t i = 0; i < count && failed < 0; i++)
         if (!read_exactly(reads[i], error)) failed = reads[i].source;

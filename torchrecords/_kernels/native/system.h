@@ -6,12 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Files. On failure these two set errno, and return -1 or false. */
+/* Files. What fails sets errno, and returns -1 or false. */
 
 #define MAX_READ (1 << 30) /* bytes in one system call */
 
 /* Returns how many bytes came: 0 at the file's end. */
 int64_t read_at(int descriptor, uint8_t *into, size_t size, int64_t offset);
+/* Starts the disk on these bytes without waiting for them, where the system can. */
+void announce_read(int descriptor, int64_t size, int64_t offset);
 /* The same numbers as Python's os.fstat gives. */
 bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns);
 

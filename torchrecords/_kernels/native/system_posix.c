@@ -5,6 +5,7 @@
 
 #ifndef _WIN32
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -20,6 +21,12 @@ int64_t read_at(int descriptor, uint8_t *into, size_t size, int64_t offset) {
     do got = pread(descriptor, into, size, offset);
     while (got < 0 && errno == EINTR);
     return got;
+}
+
+void announce_read(int descriptor, int64_t size, int64_t offset) {
+#ifdef POSIX_FADV_WILLNEED
+    posix_fadvise(descriptor, offset, size, POSIX_FADV_WILLNEED);
+#endif
 }
 
 bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns) {

@@ -36,6 +36,8 @@ int64_t read_at(int descriptor, uint8_t *into, size_t size, int64_t offset) {
     return -1;
 }
 
+void announce_read(int descriptor, int64_t size, int64_t offset) {}
+
 static int64_t joined(DWORD high, DWORD low) { return (int64_t)((uint64_t)high << 32 | low); }
 
 bool read_stamp(int descriptor, int64_t *size, int64_t *modified_ns) {
