@@ -14,7 +14,7 @@ from workloads import DATA
 
 PATH = DATA / "token-lists.array_record"
 RECORDS, LONGEST, BATCH = 100_000, 2048, 256
-TARGET = 1.2
+TARGET = 2
 # Google's advice for random access. Its defaults read ahead, on a pool of threads.
 NO_READ_AHEAD = "readahead_buffer_size:0,max_parallelism:0"
 
