@@ -1,6 +1,8 @@
 """A stream's memory, threads, descriptors and downloads stay within bounds."""
 
+import gc
 import gzip
+import threading
 import time
 import tracemalloc
 import weakref
@@ -149,3 +151,24 @@ def test_a_third_window_waits_until_the_first_is_let_go(tmp_path, monkeypatch):
     options = {"shuffle": "window", "window_bytes": MIB, "num_threads": 2}
     assert sum(map(len, tr.IterableRecordDataset(dataset, 64, **options))) == len(dataset)
     assert len(counts) >= 8 and max(counts) <= 2
+
+
+def test_a_window_may_be_freed_on_the_thread_that_waits_for_it(tmp_path, monkeypatch):
+    """The collector can do that at any moment, and so can a Python without the GIL."""
+    (tmp_path / "data").write_bytes(bytes(4 * MIB))
+
+    class InACycle(reader.WindowBuffer):
+        def __init__(self, *arguments):
+            self.itself = self
+            super().__init__(*arguments)
+
+    def collect_under_a_lock(frame, event, _):
+        if event == "call" and frame.f_code is threading.Condition.wait.__code__:
+            time.sleep(0.02)
+            gc.collect()
+
+    monkeypatch.setattr(reader, "WindowBuffer", InACycle)
+    monkeypatch.setattr(threading, "_profile_hook", collect_under_a_lock)
+    dataset = tr.FixedLengthRecordDataset(tmp_path / "data", 1024)
+    options = {"shuffle": "window", "window_bytes": MIB, "num_threads": 2}
+    assert sum(map(len, tr.IterableRecordDataset(dataset, 64, **options))) == len(dataset)

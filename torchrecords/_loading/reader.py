@@ -3,10 +3,11 @@
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from threading import Event
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from .._kernels.arrays import Ints
@@ -94,14 +95,14 @@ class Reader:
         # A local window may inflate on from where the one before ends. Remote ones overlap to hide
         # their latency, but the first has the network to itself, as training waits for it.
         may_overlap = False
-        freed: deque[Event] = deque()
+        freed: deque[SimpleQueue[None]] = deque()  # Unlike an Event, one is safe in a finalizer.
         for contents in planned:
             if len(freed) == 2:  # The last fetches from the older window are still under way.
-                with stage(WAITING):
-                    freed.popleft().wait(_PATIENCE)
+                with stage(WAITING), suppress(Empty):
+                    freed.popleft().get(timeout=_PATIENCE)
             window = WindowBuffer(contents, parts, alike)
-            freed.append(Event())
-            weakref.finalize(window, freed[-1].set)
+            freed.append(SimpleQueue())
+            weakref.finalize(window, freed[-1].put, None)
             yield window
             if not may_overlap:
                 window.wait()
