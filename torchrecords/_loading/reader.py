@@ -1,13 +1,12 @@
 """Reading one worker's share of one rank's epoch: from the plan, through windows, to rows."""
 
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
-from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from .._kernels.arrays import Ints
@@ -95,14 +94,12 @@ class Reader:
         # A local window may inflate on from where the one before ends. Remote ones overlap to hide
         # their latency, but the first has the network to itself, as training waits for it.
         may_overlap = False
-        freed: deque[SimpleQueue[None]] = deque()  # Unlike an Event, one is safe in a finalizer.
+        latest: deque[weakref.ref[WindowBuffer]] = deque()
         for contents in planned:
-            if len(freed) == 2:  # The last fetches from the older window are still under way.
-                with stage(WAITING), suppress(Empty):
-                    freed.popleft().get(timeout=_PATIENCE)
+            if len(latest) == 2:  # The last fetches from the older window are still under way.
+                _wait_until_freed(latest.popleft())
             window = WindowBuffer(contents, parts, alike)
-            freed.append(SimpleQueue())
-            weakref.finalize(window, freed[-1].put, None)
+            latest.append(weakref.ref(window))
             yield window
             if not may_overlap:
                 window.wait()
@@ -131,6 +128,14 @@ class Reader:
                 at += size
             done += len(window.samples)
             del window  # The next step starts to load another in its place.
+
+
+def _wait_until_freed(window: "weakref.ref[WindowBuffer]") -> None:
+    """It polls, as this very thread may have to free it: in the collector, or without the GIL."""
+    deadline = time.monotonic() + _PATIENCE
+    with stage(WAITING):
+        while window() is not None and time.monotonic() < deadline:
+            time.sleep(0.001)
 
 
 def _one_ahead(items: Iterator[_T], pool: Pool) -> Iterator[_T]:
