@@ -4,6 +4,7 @@ The public methods try again as `retrying` decides. The others are single attemp
 up when it stalls.
 """
 
+import math
 import os
 import time
 from asyncio import run_coroutine_threadsafe
@@ -176,11 +177,15 @@ class Store:
 
     def _wait(self, future: "Future[_T]", patience: int | None) -> _T:
         """Without `patience`, it is left to the client to notice a stall."""
-        limit = patience and patience * stall_seconds()
+        limit = patience * stall_seconds() if patience else math.inf
+
+        def seconds_left() -> float:
+            return self._progressed_at + limit - time.monotonic()
+
         self._note_progress()
         try:
-            while not wait([future], min(limit or LONGEST_SLEEP, LONGEST_SLEEP)).done:
-                if limit and time.monotonic() >= self._progressed_at + limit:
+            while not wait([future], min(seconds_left(), LONGEST_SLEEP)).done:
+                if seconds_left() <= 0:
                     raise TimeoutError(f"no progress in {limit:g} s")
             return future.result()
         finally:
