@@ -33,10 +33,13 @@ def test_one_file_for_all_ranks_under_torchrun_with_its_defaults(tmp_path, cache
     assert len(list(cache.iterdir())) == 1
 
 
-def test_uneven_files_and_spawned_workers(tmp_path, cache):
-    job(JOB, files(tmp_path, [50, 0, 1, 10], None), tmp_path, "global", "spawn", ranks=2)
-    assert delivered(tmp_path) == [list(range(61))] * 2
-    assert len(list(cache.iterdir())) == 4
+@pytest.mark.parametrize(
+    ("ranks", "sizes", "method"), [(3, [50, 0, 1, 10], "fork"), (2, [33], "spawn")]
+)
+def test_uneven_files_and_one_file_for_all_ranks(tmp_path, cache, ranks, sizes, method):
+    job(JOB, files(tmp_path, sizes, None), tmp_path, "global", method, ranks=ranks)
+    assert delivered(tmp_path) == [list(range(sum(sizes)))] * 2
+    assert len(list(cache.iterdir())) == len(sizes)
 
 
 def test_a_job_killed_mid_epoch_resumes_with_three_ranks_in_place_of_two(tmp_path):
