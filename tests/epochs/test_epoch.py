@@ -2,10 +2,12 @@
 
 import copy
 import pickle
+import time
 from itertools import islice
 
 import pytest
 from torch.utils.data import (
+    ChainDataset,
     ConcatDataset,
     DataLoader,
     Dataset,
@@ -13,6 +15,7 @@ from torch.utils.data import (
     IterableDataset,
     Subset,
     WeightedRandomSampler,
+    get_worker_info,
 )
 
 import torchrecords as tr
@@ -48,6 +51,19 @@ class Twice(IterableDataset):
     def __iter__(self):
         yield from self.stream
         yield from self.stream
+
+
+class Late(tr.IterableRecordDataset):
+    """The second worker begins each pass after its parent has had the first one's batch."""
+
+    def __iter__(self):
+        time.sleep(0.2 * get_worker_info().id)
+        return super().__iter__()
+
+
+class LateGenerator(Late):
+    def __iter__(self):
+        yield from super().__iter__()
 
 
 @pytest.fixture
@@ -134,6 +150,43 @@ def test_a_look_is_free_but_a_loop_of_looks_moves_on(dataset, epochs, kind, work
     assert looks == [epochs[1][0], epochs[1][0], epochs[2][0]]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Late, LateGenerator])
+@pytest.mark.parametrize("loader_kind", [DataLoader, tr.RecordLoader])
+def test_a_worker_that_begins_a_look_when_it_is_over_stays_in_step(
+    dataset, epochs, kind, loader_kind
+):
+    stream = kind(with_draw(dataset), 2)
+    loader = loader_kind(stream, batch_size=None, **WORKERS["persistent workers"])
+    for epoch in range(2):
+        next(iter(loader))
+        assert ids(loader) == epochs[epoch]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Late, LateGenerator])
+@pytest.mark.parametrize("workers", [{}, {"persistent_workers": True}], ids=["new", "persistent"])
+def test_set_epoch_does_not_reach_a_late_worker_of_a_pass_that_has_begun(
+    dataset, epochs, kind, workers
+):
+    loader = DataLoader(stream := kind(with_draw(dataset), 2), None, num_workers=2, **workers)
+    for epoch in (3, 1):
+        stream.set_epoch(epoch)
+        batches = iter(loader)
+        stream.set_epoch(7)
+        assert ids(batches) == epochs[epoch]
+
+
+@any_workers
+def test_set_epoch_reaches_a_stream_that_earlier_passes_did_not_come_to(dataset, epochs, workers):
+    streams = [tr.IterableRecordDataset(with_draw(dataset)) for _ in range(2)]
+    loader = DataLoader(ChainDataset(streams), None, **workers)
+    next(iter(loader))
+    for stream in streams:
+        stream.set_epoch(4)
+    assert ids(loader) == epochs[4] * 2
+
+
 def test_looks_that_use_up_an_epoch_on_one_of_several_ranks_are_refused(dataset):
     loader = DataLoader(stream := stream_of(dataset, shuffle=True, rank=0, world_size=2), None)
     next(iter(loader)), next(iter(loader))
@@ -201,7 +254,20 @@ def test_a_plain_loop_over_a_stream_moves_on_unless_it_only_looked(dataset, epoc
     assert ids(stream) == ids(stream) == epochs[6]
 
 
-@pytest.mark.parametrize("workers", [0, 1])
+@any_workers
 def test_a_wrapper_that_repeats_a_stream_gets_a_new_epoch_each_time(dataset, epochs, workers):
-    loader = DataLoader(Twice(stream_of(with_draw(dataset))), None, num_workers=workers)
+    loader = DataLoader(Twice(stream_of(with_draw(dataset))), None, **workers)
     assert ids(loader) == epochs[0] + epochs[1]
+
+
+@any_workers
+def test_a_wrapper_that_repeats_a_loader_gets_a_new_epoch_each_time(dataset, epochs, workers):
+    loader = DataLoader(Twice(DataLoader(stream_of(with_draw(dataset)), None)), None, **workers)
+    assert ids(loader) == epochs[0] + epochs[1]
+
+
+def test_set_epoch_reaches_the_later_repeats_of_a_pass(dataset, epochs):
+    stream = tr.IterableRecordDataset(with_draw(dataset))
+    batches = iter(DataLoader(Twice(stream), None, num_workers=1))
+    stream.set_epoch(5)
+    assert ids(batches) == epochs[0] + epochs[5]

@@ -16,7 +16,7 @@ from torch.utils.data import Dataset, get_worker_info
 
 from .._platform import at_fork
 from .._trainers import accelerate, dataloader, lightning, torchdata, transformers
-from .worker_value import WorkerValue
+from .worker_value import NO_CHANGES, Changes, WorkerValue, live_values
 
 
 class Pass(NamedTuple):
@@ -33,6 +33,7 @@ class Pass(NamedTuple):
     follows_looks: bool = False  # Whether looks at one batch have used up an epoch.
     has_lost_count: bool = False  # Whether it resumes from a state that does not hold the epoch.
     refusal: str | None = None
+    changes: Changes = NO_CHANGES  # Of worker values, up to a restart of persistent workers.
 
 
 class Loaded(ABC):
@@ -79,7 +80,7 @@ class _Followed(NamedTuple):
     current: WorkerValue[Pass]
 
 
-_ON_ITERATOR = "_torchrecords"
+_MARK = "_torchrecords"  # Our attribute on an iterator or a fetcher.
 _numbers = itertools.count()
 _latest: "weakref.WeakKeyDictionary[Any, _Latest]" = weakref.WeakKeyDictionary()
 _for_worker = threading.local()  # A fork keeps the value of the thread that made it.
@@ -94,15 +95,24 @@ def current_pass() -> Pass | None:
     return value.get() if value else None
 
 
+def number_in_worker() -> int | None:
+    """Tells a worker's passes apart, which `current_pass` may not.
+
+    A worker can still be on a pass that its parent has left, and it then sees the parent's next.
+    """
+    fetcher = dataloader.fetcher_of_worker()
+    return vars(fetcher).setdefault(_MARK, next(_numbers)) if fetcher else None
+
+
 def value_for_workers() -> WorkerValue[Pass] | None:
     iterator = dataloader.calling_iterator()
     if iterator is None or isinstance(dataloader.dataset_of(iterator), Uncounted):
         return None
-    if _ON_ITERATOR not in vars(iterator):
+    if _MARK not in vars(iterator):
         watcher = dataloader.Watcher(iterator, _restarted)
         begun = _begin(iterator, watcher.tally)
-        setattr(iterator, _ON_ITERATOR, _Followed(watcher, WorkerValue(begun)))
-    followed: _Followed = vars(iterator)[_ON_ITERATOR]
+        setattr(iterator, _MARK, _Followed(watcher, WorkerValue(begun)))
+    followed: _Followed = vars(iterator)[_MARK]
     return followed.current
 
 
@@ -117,8 +127,18 @@ def forget(key: object) -> None:
 
 
 def _restarted(iterator: Any) -> None:
-    followed: _Followed = vars(iterator)[_ON_ITERATOR]
-    followed.current.set(_begin(iterator, followed.watcher.tally))
+    followed: _Followed = vars(iterator)[_MARK]
+    begun = _begin(iterator, followed.watcher.tally)
+    followed.current.set(begun._replace(changes=_changes_so_far()))
+
+
+def _changes_so_far() -> Changes:
+    """Passes are left out, or each would hold all that came before it."""
+    return {
+        value.key: change
+        for value in live_values()
+        if (change := value.latest_change()) and not isinstance(change.value, Pass)
+    }
 
 
 def _begin(iterator: Any, tally: dataloader.Tally) -> Pass:

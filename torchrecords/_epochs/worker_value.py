@@ -1,11 +1,13 @@
 """A value, such as an epoch, whose changes reach a process's persistent workers."""
 
+import itertools
 import mmap
 import os
 import pickle
 import struct
 import weakref
 import zlib
+from collections.abc import Mapping
 from io import FileIO
 from multiprocessing.context import get_spawning_popen
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -29,6 +31,17 @@ class _Header(NamedTuple):
 
 
 _HEADER = struct.Struct("4Q")
+
+
+class Change(NamedTuple):
+    """A value that its owner has set since it started a process."""
+
+    number: int
+    value: Any
+
+
+Changes = Mapping[int, Change]  # By the key of each value.
+NO_CHANGES: Changes = {}
 
 
 class _Board:
@@ -66,6 +79,7 @@ def _inherited_board(handle: Any, writer: int) -> _Board:
 
 _boards: "weakref.WeakSet[_Board]" = weakref.WeakSet()
 _values: "weakref.WeakValueDictionary[int, WorkerValue[Any]]" = weakref.WeakValueDictionary()
+_keys = itertools.count(1)
 
 
 def _board_with_room() -> _Board:
@@ -85,7 +99,9 @@ class WorkerValue(Generic[_Value]):
 
     def __init__(self, value: _Value) -> None:
         self._value = value
-        self._changes, self._has_begun = 0, False
+        self.key = 0  # Once it is shared, the same here and in workers.
+        self._changes = 0
+        self._begun_with: Changes | None = None
         self._board: _Board | None = None  # Taken when a process is about to start.
         self._header_at = self._start = self._room = 0
         _values[id(self)] = self
@@ -94,11 +110,17 @@ class WorkerValue(Generic[_Value]):
         self._follow_parent()
         return self._value
 
-    def get_for_iteration(self) -> _Value:
-        """A new worker may begin late, after its parent has set the next iteration's value."""
-        if self._has_begun:
+    def get_for_iteration(self, changes: Changes = NO_CHANGES) -> _Value:
+        """The first iteration of a pass gets the value that the parent had as it began the pass.
+
+        A worker may come to it late, when the parent has set the next. `changes` are those up to
+        the pass, which has one such object.
+        """
+        if changes is self._begun_with or not get_worker_info():
             return self.get()
-        self._has_begun = get_worker_info() is not None
+        self._begun_with = changes
+        if (change := changes.get(self.key)) and change.number > self._changes:
+            self._changes, self._value = change
         return self._value
 
     def set(self, value: _Value) -> None:
@@ -108,16 +130,20 @@ class WorkerValue(Generic[_Value]):
             self._changes += 1
             self._write()
 
+    def latest_change(self) -> Change | None:
+        is_changed = self._changes and self._owns_board()
+        return Change(self._changes, self._value) if is_changed else None
+
     def share(self) -> None:
         """Called before this process starts another."""
         if not self._owns_board() and not get_worker_info():
-            self._board = _board_with_room()
+            self._board, self.key = _board_with_room(), next(_keys)
             self._header_at, self._room = self._board.reserve(_HEADER.size), 0
             self._write()
 
     def __getstate__(self) -> dict[str, Any]:
         if get_spawning_popen() is None:
-            return {**vars(self), "_board": None}
+            return {**vars(self), "_board": None, "key": 0}
         self.share()
         return vars(self)
 
@@ -148,10 +174,13 @@ class WorkerValue(Generic[_Value]):
                 self._value, self._changes = pickle.loads(encoded), header.changes
 
 
+def live_values() -> list[WorkerValue[Any]]:
+    return [value for reference in _values.valuerefs() if (value := reference())]
+
+
 def _share_all() -> None:
-    for reference in _values.valuerefs():
-        if value := reference():
-            value.share()
+    for value in live_values():
+        value.share()
 
 
 at_fork(before=_share_all)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from torch.utils.data import get_worker_info
 
 from .._epochs.epoch import Epoch
-from .._epochs.passes import Pass, current_pass
-from .._epochs.worker_value import WorkerValue
+from .._epochs.passes import Pass, current_pass, number_in_worker
+from .._epochs.worker_value import NO_CHANGES, WorkerValue
 from .._order.position import Position
 from .._order.progress import Progress
 from .._trainers import transformers
@@ -51,7 +51,7 @@ class Cursor:
 class _Repeat(NamedTuple):
     """The latest iteration by a plain loop, or by a wrapper that makes several in one pass."""
 
-    within: tuple[int | None, int]  # The number of that pass, and its epoch.
+    within: tuple[int | None, ...]  # The epoch it counts from, and the numbers of that pass.
     epoch: int
     taken: Taken
 
@@ -139,11 +139,13 @@ class StreamEpoch(Epoch):
             progress, rank = cursor.start.get_for_iteration()
             cursor.taken = taken
             return Start(progress, taken, rank)
-        epoch, progress = self._named.get_for_iteration(), self.stream.start.get_for_iteration()[0]
         current = current_pass()
+        changes = current.changes if current else NO_CHANGES
+        progress, _ = self.stream.start.get_for_iteration(changes)
+        epoch = self._named.get_for_iteration(changes)
         if epoch is None:
-            within = (current.number, current.epoch) if current else (None, self.standing)
-            epoch = within[1]
+            epoch = current.epoch if current else self.standing
+            within = (epoch, current.number, number_in_worker()) if current else (epoch,)
             if (before := self._repeat) and before.within == within:
                 epoch = before.epoch + (before.taken.is_over or before.taken.items > 1)
             self._repeat = _Repeat(within, epoch, taken)
@@ -154,7 +156,7 @@ class StreamEpoch(Epoch):
     def latest_start(self) -> Progress:
         """Of the latest iteration, or of the next if that has been chosen."""
         epoch, before = self.standing, self._repeat
-        if self.named is None and before and before.within == (None, epoch):
+        if self.named is None and before and before.within == (epoch,):
             epoch = before.epoch
         return _in_epoch(self.stream.position.start, epoch)
 

@@ -117,10 +117,7 @@ class IterableRecordDataset(IterableDataset[Any]):
         return repeats(self._schedule, self._schedule.plan(start, rank, 1), rank)
 
     def __iter__(self) -> Iterator[Any]:
-        # First, before anything can release the GIL: a persistent worker's parent is about to be
-        # told that it may go on, and so choose another epoch.
-        start = self._shared_epoch.start()
-        return Iteration(self._pipeline, start)
+        return Iteration(self._pipeline, self._shared_epoch.start())
 
 
 def shared_with_loaders(stream: IterableRecordDataset) -> tuple[Pipeline, StreamEpoch]:

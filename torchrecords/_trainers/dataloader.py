@@ -24,6 +24,17 @@ def calling_iterator() -> Any:
     return None
 
 
+def fetcher_of_worker() -> Any:
+    """What reads the dataset in the worker that is calling, or None. Each pass has a new one."""
+    fetcher = None  # The outermost, as the dataset may run a DataLoader of its own.
+    for module, function, frame in callers():
+        if module == _FETCHERS:
+            fetcher = frame.f_locals.get("self")
+        elif function == "_worker_loop":
+            return fetcher
+    return None
+
+
 def batch_size_of_caller(dataset: object) -> int | None:
     """The batch size of the DataLoader that is asking for the dataset's length, if one is."""
     for _, function, frame in callers(_LOADERS):
