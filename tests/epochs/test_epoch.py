@@ -4,6 +4,8 @@ import copy
 import pickle
 import time
 from itertools import islice
+from queue import Queue
+from threading import Thread
 
 import pytest
 from torch.utils.data import (
@@ -53,6 +55,29 @@ class Twice(IterableDataset):
         yield from self.stream
 
 
+def prefetched(items):
+    """A thread begins on them at once, and keeps a little ahead."""
+
+    def fill():
+        for item in items():
+            ahead.put(item)
+        ahead.put(None)
+
+    ahead = Queue(1)
+    Thread(target=fill, daemon=True).start()
+    return iter(ahead.get, None)
+
+
+class TwiceOnAThread(Twice):
+    def __iter__(self):
+        return prefetched(super().__iter__)
+
+
+class TwiceThroughALoader(Twice):
+    def __init__(self, stream):
+        super().__init__(DataLoader(stream, None))
+
+
 class Late(tr.IterableRecordDataset):
     """The second worker begins each pass after its parent has had the first one's batch."""
 
@@ -64,6 +89,14 @@ class Late(tr.IterableRecordDataset):
 class LateGenerator(Late):
     def __iter__(self):
         yield from super().__iter__()
+
+
+class LateOnAThread(Late):
+    def __iter__(self):
+        return prefetched(super().__iter__)
+
+
+LATE = [Late, LateGenerator, LateOnAThread]
 
 
 @pytest.fixture
@@ -151,7 +184,7 @@ def test_a_look_is_free_but_a_loop_of_looks_moves_on(dataset, epochs, kind, work
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [Late, LateGenerator])
+@pytest.mark.parametrize("kind", LATE)
 @pytest.mark.parametrize("loader_kind", [DataLoader, tr.RecordLoader])
 def test_a_worker_that_begins_a_look_when_it_is_over_stays_in_step(
     dataset, epochs, kind, loader_kind
@@ -164,7 +197,7 @@ def test_a_worker_that_begins_a_look_when_it_is_over_stays_in_step(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [Late, LateGenerator])
+@pytest.mark.parametrize("kind", LATE)
 @pytest.mark.parametrize("workers", [{}, {"persistent_workers": True}], ids=["new", "persistent"])
 def test_set_epoch_does_not_reach_a_late_worker_of_a_pass_that_has_begun(
     dataset, epochs, kind, workers
@@ -255,14 +288,9 @@ def test_a_plain_loop_over_a_stream_moves_on_unless_it_only_looked(dataset, epoc
 
 
 @any_workers
-def test_a_wrapper_that_repeats_a_stream_gets_a_new_epoch_each_time(dataset, epochs, workers):
-    loader = DataLoader(Twice(stream_of(with_draw(dataset))), None, **workers)
-    assert ids(loader) == epochs[0] + epochs[1]
-
-
-@any_workers
-def test_a_wrapper_that_repeats_a_loader_gets_a_new_epoch_each_time(dataset, epochs, workers):
-    loader = DataLoader(Twice(DataLoader(stream_of(with_draw(dataset)), None)), None, **workers)
+@pytest.mark.parametrize("kind", [Twice, TwiceOnAThread, TwiceThroughALoader])
+def test_a_wrapper_that_repeats_a_stream_gets_a_new_epoch_each_time(dataset, epochs, kind, workers):
+    loader = DataLoader(kind(stream_of(with_draw(dataset))), None, **workers)
     assert ids(loader) == epochs[0] + epochs[1]
 
 

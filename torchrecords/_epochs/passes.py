@@ -100,7 +100,7 @@ def number_in_worker() -> int | None:
 
     A worker can still be on a pass that its parent has left, and it then sees the parent's next.
     """
-    fetcher = dataloader.fetcher_of_worker()
+    fetcher = dataloader.fetcher_of_worker() if get_worker_info() else None
     return vars(fetcher).setdefault(_MARK, next(_numbers)) if fetcher else None
 
 

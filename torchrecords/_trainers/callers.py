@@ -1,15 +1,21 @@
 """The one look at the call stack: no loader or trainer tells a dataset who is asking."""
 
 import inspect
+import sys
+import threading
 from collections.abc import Container, Iterator
 from types import FrameType
 from typing import Any
 
 
-def callers(modules: Container[str] | None = None) -> Iterator[tuple[str, str, FrameType]]:
+def callers(
+    modules: Container[str] | None = None, *, on_main_thread: bool = False
+) -> Iterator[tuple[str, str, FrameType]]:
     """The module, function and frame of each caller in `modules`, the nearest first."""
     frame = inspect.currentframe()
     frame = frame and frame.f_back
+    if on_main_thread and (main := threading.main_thread()) is not threading.current_thread():
+        frame = sys._current_frames().get(main.ident or 0)  # noqa: SLF001
     while frame:
         module = frame.f_globals.get("__name__") or ""
         if modules is None or module in modules:

@@ -25,13 +25,16 @@ def calling_iterator() -> Any:
 
 
 def fetcher_of_worker() -> Any:
-    """What reads the dataset in the worker that is calling, or None. Each pass has a new one."""
-    fetcher = None  # The outermost, as the dataset may run a DataLoader of its own.
-    for module, function, frame in callers():
+    """What reads the dataset in this worker, or None. Each pass has a new one.
+
+    A wrapper may be asking from a thread or a DataLoader of its own.
+    """
+    fetcher = None
+    for module, function, frame in callers(on_main_thread=True):
         if module == _FETCHERS:
             fetcher = frame.f_locals.get("self")
         elif function == "_worker_loop":
-            return fetcher
+            return fetcher or frame.f_locals.get("fetcher")
     return None
 
 
