@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import json
 import os
 import struct
 import subprocess
@@ -29,6 +30,11 @@ COMPRESS = {
 
 needs_public = pytest.mark.skipif(not PUBLIC.exists(), reason="../shared/public is absent")
 needs_native = pytest.mark.skipif(tr.KERNELS != "native", reason="the C kernels are not in use")
+
+
+def public_files_of(kind):
+    listed = json.loads((PUBLIC / "other_formats.json").read_text())["files"]
+    return [file for file in listed if file["kind"] == kind]
 
 
 def skip_outside_ci(reason):

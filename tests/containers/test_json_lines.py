@@ -14,7 +14,7 @@ import torchrecords as tr
 from tests.compressors import SEQUENTIAL
 from tests.containers.conformance import FormatConformance
 from tests.fuzz.scanning import scanned
-from tests.support import COMPRESS, PUBLIC, needs_public
+from tests.support import COMPRESS, PUBLIC, needs_public, public_files_of
 from torchrecords._cli import main
 from torchrecords._containers import json_lines
 from torchrecords._containers.json_lines import JSONLinesContainer
@@ -208,8 +208,7 @@ def test_shards_that_are_named_json_are_all_read(tmp_path):
 @needs_public
 def test_other_peoples_files_read_as_json_reads_them(tmp_path):
     openers = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": zstandard.open}
-    listed = json.loads((PUBLIC / "other_formats.json").read_text())["files"]
-    files = [file for file in listed if file["kind"] == "jsonl"]
+    files = public_files_of("jsonl")
     assert len(files) >= 8
     for file in files:
         path = PUBLIC / file["path"]

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 
 import torchrecords as tr
 from tests.parquet.files import pa, pq, write
-from tests.support import PUBLIC, needs_public, plain, require
+from tests.support import PUBLIC, needs_public, plain, public_files_of, require
 from torchrecords._schemas.arrow import inference
 
 NOON = dt.datetime(2024, 2, 29, 12, 0, 1)
@@ -98,8 +98,7 @@ def test_every_type_has_the_values_that_pyarrow_gives(tmp_path, has_nulls):
 @needs_public
 def test_other_peoples_files_have_the_values_that_pyarrow_gives():
     require("pandas")  # Without it, pyarrow has no Python value for nanoseconds.
-    listed = json.loads((PUBLIC / "other_formats.json").read_text())["files"]
-    files = [file for file in listed if file["kind"] == "parquet"]
+    files = public_files_of("parquet")
     assert len(files) >= 8
     for file in files:
         expected = pq.ParquetFile(PUBLIC / file["path"]).read().to_pylist()
